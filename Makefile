@@ -1,0 +1,36 @@
+# Any Python from 3.11 to 3.12; name another with `make PYTHON=...`.
+PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$p && break; done)
+BIN := .venv/bin
+
+.PHONY: demo test lint bundle
+
+demo: .venv/.base
+	$(BIN)/drivewatch demo $(ARGS)
+
+test: .venv/.extras
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.extras
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rebuilds the shipped bundle.
+bundle: .venv/.extras
+	rm -rf build/drives
+	$(BIN)/drivewatch collect --out build/drives
+	$(BIN)/drivewatch fit build/drives --controller --out configs/bundle --replace
+
+$(BIN)/python:
+	$(if $(PYTHON),,$(error drivewatch needs Python 3.11 or 3.12; name one with make PYTHON=/path/to/python))
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.extras: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[train,carla,dev]"
+	touch $@ .venv/.base

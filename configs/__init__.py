@@ -1,0 +1,1 @@
+"""The default settings, the scenarios and the bundle for the embedded world."""

@@ -1,0 +1,112 @@
+"""A service's connection to the proxy."""
+
+import secrets
+import time
+from collections.abc import Collection
+
+import zmq
+
+from drivewatch.errors import UserError
+from drivewatch.messages import Frame, Message, Truth
+from drivewatch.settings import BusSettings
+from drivewatch.topics import TOPIC_OF
+from drivewatch.wire import pack, unpack
+
+Socket = zmq.Socket[bytes]
+QUEUE_MESSAGES = 50
+KERNEL_BUFFER_BYTES = 128 * 1024
+LINGER_MS = 200
+HANDSHAKE_S = 30.0
+MAX_SUBSCRIPTION_BYTES = 256
+"""One very long subscription can crash libzmq."""
+
+
+def open_socket(kind: int, queue: int = QUEUE_MESSAGES) -> Socket:
+    """Short queues, so that a reader who stalls costs little memory and finds few old messages on waking."""
+    socket: Socket = zmq.Context.instance().socket(kind)
+    socket.linger = LINGER_MS
+    socket.sndhwm = socket.rcvhwm = queue
+    socket.sndbuf = socket.rcvbuf = KERNEL_BUFFER_BYTES
+    return socket
+
+
+def bind(socket: Socket, address: str, max_message_bytes: int) -> Socket:
+    socket.maxmsgsize = max_message_bytes
+    try:
+        socket.bind(address)
+    except zmq.ZMQError as error:
+        hint = ". Is another drivewatch running? A second one needs its own [bus] addresses"
+        reason = zmq.strerror(error.errno or 0) + hint * (error.errno == zmq.EADDRINUSE)
+        raise UserError(f"cannot listen on {address}: {reason}") from error
+    return socket
+
+
+class Bus:
+    def __init__(self, settings: BusSettings, models: Collection[type[Message]], every_frame: bool = False) -> None:
+        """Returns once messages flow both ways.
+
+        Frames have a socket of their own, where a backlog cannot crowd out alarms, and only the newest is handed
+        over. With `every_frame` all messages share one deep queue instead, and keep their order.
+        """
+        self.models, self.every_frame = set(models), every_frame
+        self.dropped = 0
+        self.publisher = open_socket(zmq.PUB)
+        self.publisher.immediate = 1  # else what is sent while the proxy is down arrives late
+        self.publisher.connect(settings.publish)
+        self.early: list[list[bytes]] = []
+        self.poller = zmq.Poller()
+        self.subscribers: list[Socket] = []
+        groups = [self.models] if every_frame else [self.models & {Frame, Truth}, self.models - {Frame, Truth}]
+        for group in [group for group in groups if group] or [set()]:
+            socket = open_socket(zmq.SUB, 2000 if every_frame else QUEUE_MESSAGES)
+            for model in group:
+                socket.subscribe(TOPIC_OF[model])
+            socket.connect(settings.subscribe)
+            self.subscribers.append(socket)
+            self.poller.register(socket, zmq.POLLIN)
+            self._shake_hands(socket, settings)
+
+    def _shake_hands(self, socket: Socket, settings: BusSettings) -> None:
+        """Subscriptions take effect in order, so the echo of a private topic proves those made before it."""
+        topic = f"sync.{secrets.token_hex(8)}".encode()
+        socket.subscribe(topic)
+        deadline = time.monotonic() + HANDSHAKE_S
+        while time.monotonic() < deadline:
+            self.publisher.send_multipart([topic, b""])
+            while socket.poll(10):
+                parts = socket.recv_multipart()
+                if parts[0] == topic:
+                    socket.unsubscribe(topic)
+                    return
+                self.early.append(parts)
+        self.close()
+        raise UserError(f"no proxy answers at {settings.publish} and {settings.subscribe}")
+
+    def publish(self, message: Message) -> None:
+        self.publisher.send_multipart(pack(message))
+
+    def receive(self, timeout_s: float) -> list[Message]:
+        """All that has arrived, after waiting this long for the first."""
+        arrived, self.early = self.early, []
+        for socket, _ in self.poller.poll(0 if arrived else max(0.0, timeout_s) * 1000 + 0.999):
+            # Bounded, so that a flood cannot keep the service from its heartbeat.
+            for _ in range(10 * QUEUE_MESSAGES):
+                if not socket.events & zmq.POLLIN:
+                    break
+                arrived.append(socket.recv_multipart())
+        messages = []
+        for parts in arrived:
+            if parts[0].startswith(b"sync."):
+                continue
+            try:
+                messages.append(unpack(parts))
+            except ValueError:
+                self.dropped += 1
+        if self.every_frame:
+            return messages
+        newest = next((message for message in reversed(messages) if isinstance(message, Frame)), None)
+        return [message for message in messages if message is newest or not isinstance(message, Frame)]
+
+    def close(self) -> None:
+        for socket in (self.publisher, *self.subscribers):
+            socket.close()

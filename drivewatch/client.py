@@ -1,0 +1,40 @@
+"""Listening to a running drivewatch through its gateway."""
+
+import time
+from collections.abc import Iterator
+
+import zmq
+
+from drivewatch.bus import open_socket
+from drivewatch.errors import UserError
+from drivewatch.messages import HealthAlarm, Message, SceneAlarm
+from drivewatch.wire import unpack
+
+SILENCE_S = 1.4
+"""Alarm states repeat each second, so a longer silence means that something is down."""
+
+
+def alarms(address: str) -> Iterator[Message]:
+    """Messages of the `alarm.` topics, for ever. Silence on a topic is given as the state `unavailable`."""
+    with open_socket(zmq.SUB) as socket:
+        socket.subscribe("alarm.")
+        try:
+            socket.connect(address)
+        except zmq.ZMQError as error:
+            raise UserError(f"'{address}' is not an address like tcp://127.0.0.1:5556") from error
+        heard = dict.fromkeys((SceneAlarm, HealthAlarm), time.monotonic())
+        while True:
+            if socket.poll(100):
+                try:
+                    message = unpack(socket.recv_multipart())
+                except ValueError:
+                    continue  # such as a topic that a later release adds
+                if isinstance(message, SceneAlarm | HealthAlarm):
+                    heard[type(message)] = time.monotonic()
+                    yield message
+                if socket.poll(0):
+                    continue
+            for model, when in heard.items():
+                if time.monotonic() - when > SILENCE_S:
+                    heard[model] = time.monotonic()
+                    yield model(state="unavailable")

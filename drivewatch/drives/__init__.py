@@ -1,0 +1,29 @@
+"""Recordings, videos and image folders, all read as the frames that the bus would carry."""
+
+from pathlib import Path
+
+from drivewatch.drives.drive import DEFAULT_FPS, Drive, Sample
+from drivewatch.drives.folder import FolderDrive
+from drivewatch.drives.recorded import RecordedDrive
+from drivewatch.drives.video import VideoDrive
+from drivewatch.errors import UserError
+
+__all__ = ["DEFAULT_FPS", "Drive", "Sample", "open_drive", "open_drives"]
+
+
+def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
+    """`fps` times an image folder; the other kinds have their own clock."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
+    if path.is_dir():
+        return FolderDrive(path, fps)
+    return RecordedDrive(path) if path.suffix.lower() == ".mcap" else VideoDrive(path)
+
+
+def open_drives(paths: list[Path], fps: float = DEFAULT_FPS) -> list[Drive]:
+    """A folder of recordings, such as `collect` writes, stands for all of them. A drive named twice counts once."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        for each in sorted(path.glob("*.mcap")) or [path]:
+            found.setdefault(each.resolve(), each)
+    return [open_drive(path, fps) for path in found.values()]

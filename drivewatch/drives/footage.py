@@ -1,0 +1,122 @@
+"""Drives prepared for fitting: split into training and held-out stretches, and sampled within bounded memory."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from drivewatch.drives.drive import Drive, Sample
+from drivewatch.errors import UserError
+from drivewatch.images import Image, Size, decode, decode_as, size_of
+from drivewatch.progress import Track
+
+MIN_FRAMES = 200
+HELD_OUT_ONE_IN = 3
+DRIVES_TO_SPLIT_WHOLE = 9
+BLOCKS = 24
+MAX_BLOCK_FRAMES = 600
+GUARD_FRAMES = 20
+MEMORY_BYTES = 600 * 2**20
+
+
+class Stretch(NamedTuple):
+    """Frames `start` to `stop` - 1 of one drive, counted in the order read."""
+
+    drive: int
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Example:
+    picture: Image
+    steering: float | None
+    factors: dict[str, float]
+
+
+def split(lengths: list[int], seed: int) -> tuple[list[Stretch], list[Stretch]]:
+    """Training and held-out stretches: whole drives where there are many, else blocks with a gap between the kinds.
+
+    Neighbouring frames are near copies, so a split by frame would calibrate on what the network has memorised.
+    """
+    if len(lengths) >= DRIVES_TO_SPLIT_WHOLE:
+        chosen = np.random.default_rng(seed).permutation(len(lengths))[::HELD_OUT_ONE_IN]
+        if 0.2 <= sum(lengths[drive] for drive in chosen) / sum(lengths) <= 0.5:
+            whole = [Stretch(drive, 0, length) for drive, length in enumerate(lengths)]
+            return [s for s in whole if s.drive not in chosen], [s for s in whole if s.drive in chosen]
+    size = int(np.clip(sum(lengths) // BLOCKS, MIN_FRAMES // 6, MAX_BLOCK_FRAMES))
+    guard = min(GUARD_FRAMES, size // 5)
+    blocks = [Stretch(d, start, min(start + size, n)) for d, n in enumerate(lengths) for start in range(0, n, size)]
+    held_out = blocks[1::HELD_OUT_ONE_IN]
+    training = []
+    for index, (drive, start, stop) in enumerate(blocks):
+        if index % HELD_OUT_ONE_IN == 0:
+            training.append(Stretch(drive, start, stop - guard * (stop < lengths[drive])))
+        elif index % HELD_OUT_ONE_IN > 1:
+            training.append(Stretch(drive, start + guard * (start > 0), stop))
+    return [stretch for stretch in training if stretch.start < stretch.stop], held_out
+
+
+class Footage:
+    def __init__(self, drives: list[Drive], seed: int, track: Track) -> None:
+        self.drives, self.seed, self.track = drives, seed, track
+        self.lengths = [drive.count() for drive in drives]
+        self._require(sum(self.lengths), MIN_FRAMES, "frames")
+        self.training, self.held_out = split(self.lengths, seed)
+        self.factor_ranges: dict[str, tuple[float, float]] = {}
+        """The labelled range of each factor, known once the training stretches have been read."""
+        firsts = [(drive, sample) for drive in drives if (sample := next(drive.samples(), None))]
+        self.camera: Size = size_of(decode(firsts[0][1].frame.jpeg))
+        for drive, sample in firsts:
+            self._picture(drive, sample)
+
+    @staticmethod
+    def _require(found: int, least: int, what: str) -> None:
+        if found < least:
+            raise UserError(f"the drives hold {found} {what}, and fitting needs at least {least}")
+
+    def _picture(self, drive: Drive, sample: Sample) -> Image:
+        try:
+            return decode_as(sample.frame.jpeg, self.camera)
+        except ValueError as error:
+            raise UserError(f"{drive.path}, frame {sample.frame.frame}: {error}") from error
+
+    def _read(self, stretches: list[Stretch]) -> Iterator[tuple[Stretch, Sample]]:
+        for number, drive in enumerate(self.drives):
+            ahead = [stretch for stretch in reversed(stretches) if stretch.drive == number]
+            for index, sample in enumerate(drive.samples() if ahead else ()):
+                if sample.shift:
+                    raise UserError(
+                        f"{drive.path}, frame {sample.frame.frame} is labelled as a shift ({', '.join(sample.shift)}); "
+                        "fitting on it would make that shift count as nominal"
+                    )
+                for name, value in sample.factors.items():
+                    low, high = self.factor_ranges.get(name, (value, value))
+                    self.factor_ranges[name] = (min(low, value), max(high, value))
+                if ahead and index >= ahead[-1].stop:
+                    ahead.pop()
+                if ahead and index >= ahead[-1].start:
+                    yield ahead[-1], sample
+
+    def examples(self, prepare: Callable[[Image], Image], label: str, held_out: bool = False) -> list[Example]:
+        """A uniform sample of one side of the split, as large as fits in `MEMORY_BYTES`."""
+        stretches = self.held_out if held_out else self.training
+        total = sum(stretch.stop - stretch.start for stretch in stretches)
+        room = MEMORY_BYTES // prepare(np.zeros((*self.camera[::-1], 3), np.uint8)).nbytes
+        chosen = set(np.random.default_rng(self.seed).choice(total, min(room, total), replace=False).tolist())
+        examples = [
+            Example(prepare(self._picture(self.drives[stretch.drive], sample)), sample.steering, sample.factors)
+            for index, (stretch, sample) in enumerate(self.track(self._read(stretches), label, total))
+            if index in chosen
+        ]
+        self._require(
+            len(examples), MIN_FRAMES // 10, f"readable frames {'to hold out' if held_out else 'to train on'}"
+        )
+        return examples
+
+    def held_out_pictures(self, label: str) -> Iterator[tuple[Stretch, float, Image]]:
+        """Every held-out picture in order, with its stretch and its time."""
+        total = sum(stretch.stop - stretch.start for stretch in self.held_out)
+        for stretch, sample in self.track(self._read(self.held_out), label, total):
+            yield stretch, sample.frame.time, self._picture(self.drives[stretch.drive], sample)

@@ -1,0 +1,72 @@
+"""The CSV of per-frame labels that may lie beside a video or an image folder."""
+
+import csv
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from drivewatch.drives.drive import Sample
+from drivewatch.errors import UserError, explain
+from drivewatch.images import Image, encode
+from drivewatch.messages import Frame
+
+FACTOR_PREFIX = "factor_"
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+    frame: int = Field(ge=0)
+    steering: float | None = None
+    speed_mps: float | None = None
+    shift: str | None = None
+    factors: dict[str, float] = {}
+
+
+def read_labels(path: Path) -> dict[int, Row]:
+    """Rows by frame number; none if there is no such file."""
+    if not path.is_file():
+        return {}
+    try:
+        return _rows(path, path.read_text(encoding="utf-8-sig").splitlines())
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
+    except csv.Error as error:
+        raise UserError(f"{path}: {error}") from error
+
+
+def _rows(path: Path, lines: list[str]) -> dict[int, Row]:
+    # Spreadsheets separate by semicolons or tabs where the comma is the decimal mark.
+    delimiter = max(",;\t", key=next((line for line in lines if line.strip()), "").count)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    filled = ([cell.strip() for cell in cells] for cells in reader if "".join(cells).strip())
+    header = [name.lower() for name in next(filled, [])]
+    if "frame" not in header:
+        raise UserError(f"{path}: the first row must name the columns, one of them 'frame'")
+    if repeated := {name for name in header if name and header.count(name) > 1}:
+        raise UserError(f"{path}: the column '{repeated.pop()}' appears twice")
+    rows: dict[int, Row] = {}
+    for cells in filled:
+        where = f"{path}, line {reader.line_num}"
+        if any(cells[len(header) :]):
+            raise UserError(f"{where}: more cells than columns; is a comma used as the decimal mark?")
+        given = {
+            name: cell if delimiter == "," or name == "shift" else cell.replace(",", ".")
+            for name, cell in zip(header, cells, strict=False)
+            if cell
+        }
+        factors = {name.removeprefix(FACTOR_PREFIX): given[name] for name in given if name.startswith(FACTOR_PREFIX)}
+        try:
+            row = Row.model_validate({"shift": "" if "shift" in header else None, **given, "factors": factors})
+        except ValidationError as error:
+            raise UserError(f"{where}: {explain(error)}") from error
+        if rows.setdefault(row.frame, row) is not row:
+            raise UserError(f"{where}: frame {row.frame} appears twice")
+    return rows
+
+
+def labelled(image: Image, index: int, time: float, rows: dict[int, Row]) -> Sample:
+    """Encode the picture as the bridge would, so that fitting, replay and a live run see the same pixels."""
+    row = rows.get(index) or Row(frame=index)
+    frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=encode(image), speed_mps=row.speed_mps)
+    shift = None if row.shift is None else row.shift.lower().replace("+", " ").replace(",", " ").split()
+    return Sample(frame, row.steering, row.factors, shift)

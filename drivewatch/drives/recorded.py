@@ -1,0 +1,43 @@
+"""A drivewatch recording as a drive."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from drivewatch.drives.drive import Drive, Sample
+from drivewatch.messages import Frame, Truth
+from drivewatch.recording import Recording
+
+CUT_SHORT = "the recording was not closed: whatever followed its last complete chunk is lost"
+
+
+def missing(kind: str, first: int, last: int) -> str:
+    return f"gap: {kind} {first} is missing" if first == last else f"gap: {kind}s {first} to {last} are missing"
+
+
+class RecordedDrive(Drive):
+    def __init__(self, path: Path) -> None:
+        self.recording = Recording(path)
+        super().__init__(path, self.recording.source)
+
+    def count(self) -> int:
+        return sum(1 for _ in self.recording.payloads([Frame]))
+
+    def samples(self) -> Iterator[Sample]:
+        self.notes = []
+        previous: Frame | None = None
+        # The recorder keeps the order of publication, and the bridge publishes a frame's truth just before it.
+        truth: Truth | None = None
+        for message in self.recording.messages([Frame, Truth]):
+            if isinstance(message, Truth):
+                truth = message
+            elif isinstance(message, Frame):
+                expected = previous.frame + 1 if previous and previous.run_id == message.run_id else 0
+                if message.frame > expected:
+                    self.notes.append(missing("frame", expected, message.frame - 1))
+                previous = message
+                if truth and (truth.run_id, truth.frame) == (message.run_id, message.frame):
+                    yield Sample(message, truth.steering, truth.factors, truth.shift)
+                else:
+                    yield Sample(message)
+        if self.recording.cut_short:
+            self.notes.append(CUT_SHORT)

@@ -1,0 +1,20 @@
+"""Errors that the user can act on."""
+
+from pydantic import ValidationError
+
+
+class UserError(Exception):
+    """Bad input or set-up. The command line prints the message alone, without a traceback."""
+
+
+def explain(error: ValidationError) -> str:
+    """Name each offending key by its dotted path."""
+    lines = []
+    for problem in error.errors():
+        key = ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            lines.append(f"unknown key '{key}'")
+        else:
+            lines.append(f"'{key}': {message}" if key else message)
+    return "; ".join(lines)

@@ -1,0 +1,110 @@
+"""Every message on the bus. Times are in seconds unless the name says otherwise."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+State = Literal["starting", "clear", "alarm", "unavailable"]
+Mode = Literal["starting", "driving", "slowed", "stopped", "creeping"]
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+
+class Message(Part):
+    version: Literal[1] = 1
+    run_id: str = Field("", description="Names one life of the bridge; empty before the first frame")
+    sender: str = Field("", description="Names one life of the publishing service, so it changes on a restart")
+    seq: int = Field(0, ge=0, description="Counts the sender's messages on this topic, from 0")
+    frame: int = Field(-1, ge=-1, description="The frame that this is about, from 0; -1 before the first")
+    time: float = Field(0.0, description="Simulation time of that frame")
+    captured: float = Field(0.0, description="The host's monotonic clock when that frame was published")
+    latency_ms: float = Field(0.0, description="From that frame's publication to this message's")
+
+    def origin(self) -> dict[str, Any]:
+        """The fields that an answer to this message inherits."""
+        return {"run_id": self.run_id, "frame": self.frame, "time": self.time, "captured": self.captured}
+
+
+class Frame(Message):
+    jpeg: bytes = Field(repr=False)
+    speed_mps: float | None = None
+
+
+class Box(Part):
+    """Pixel edges of an object."""
+
+    label: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+class Truth(Message):
+    """What the simulator knows about a frame. It labels recordings, and no monitor reads it."""
+
+    steering: float = Field(description="What the autopilot would steer")
+    factors: dict[str, float]
+    shift: list[str] = Field(description="The reasons that the scenario expects; empty when nominal")
+    boxes: list[Box]
+    lane_offset_m: float = Field(description="Positive to the right of the lane's centre")
+    in_lane: bool = Field(description="No part of the car is over a lane line")
+    collided: bool
+    distance_m: float
+
+
+class Steering(Message):
+    steering: float = Field(ge=-1, le=1, description="Share of full lock, positive to the right")
+
+
+class Command(Steering):
+    speed_share: float = Field(ge=0, le=1, description="Share of the cruising speed that is allowed")
+    mode: Mode
+    cause: str = ""
+
+
+class Status(Message):
+    state: State
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def alarm(self) -> bool:
+        return self.state == "alarm"
+
+
+class Evidence(Part):
+    """The statistics of the detector, or of one factor's reasoner, at one frame."""
+
+    p_value: float
+    log_martingale: float
+    cusum: float
+    threshold: float
+
+
+class Verdict(Status):
+    reasons: list[str] = []
+    detector: Evidence | None = None
+    factors: dict[str, Evidence] = {}
+    skipped: int = Field(0, description="Frames left unjudged since the previous verdict")
+    problem: str = Field("", description="Why the state is `unavailable`")
+
+
+class SceneAlarm(Status):
+    reasons: list[str] = []
+    since_frame: int = Field(-1, description="The frame where this state began")
+    problem: str = ""
+
+
+class Heartbeat(Message):
+    service: str
+    dropped: int = Field(0, description="Malformed or stale messages that the service has refused")
+    problem: str = ""
+
+
+class HealthAlarm(Status):
+    dead: list[str] = []
+    stale: list[str] = []
+    over_budget: list[str] = []
+    problems: dict[str, str] = {}

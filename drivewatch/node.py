@@ -1,0 +1,77 @@
+"""A node is a step function: messages and the time in, messages out. It opens no socket and reads no clock."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Sequence
+
+from drivewatch.messages import Frame, Message
+
+
+class Node(ABC):
+    due: float = math.inf
+    """When the node next needs a step, even if no message arrives."""
+    finished: bool = False
+    problem: str = ""
+    """Trouble that the node survives, for its heartbeat to report."""
+
+    @abstractmethod
+    def step(self, inbox: Sequence[Message], now: float) -> list[Message]: ...
+
+    def close(self) -> None:  # noqa: B027
+        """Release what the node holds."""
+
+
+class Sender:
+    """Signs and numbers the messages of one life of a service."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.sent: Counter[type[Message]] = Counter()
+
+    def sign(self, message: Message, latency_ms: float) -> None:
+        message.sender, message.seq, message.latency_ms = self.name, self.sent[type(message)], round(latency_ms, 3)
+        self.sent[type(message)] += 1
+
+
+class Unanswered:
+    """Frames that still await some service's answer.
+
+    Waiting is counted from a frame, not from the last answer, so a slow or paused simulator makes nobody late.
+    """
+
+    def __init__(self, timeout_s: float) -> None:
+        self.timeout_s = timeout_s
+        self.run_id = ""
+        self.answered = ("", -1)
+        self.waiting: deque[tuple[int, float]] = deque(maxlen=1000)
+
+    def ask(self, frame: Frame, now: float) -> None:
+        if frame.run_id != self.run_id:
+            self.run_id = frame.run_id
+            self.waiting.clear()
+        # Frames and answers travel on different sockets, so an answer can overtake its frame.
+        if self.answered[0] != frame.run_id or self.answered[1] < frame.frame:
+            self.waiting.append((frame.frame, now))
+
+    def answer(self, message: Message) -> None:
+        self.answered = (message.run_id, message.frame)
+        while self.waiting and message.run_id == self.run_id and self.waiting[0][0] <= message.frame:
+            self.waiting.popleft()
+
+    def overdue(self, now: float) -> bool:
+        return bool(self.waiting) and now - self.waiting[0][1] > self.timeout_s
+
+
+class Repeater:
+    """Says when a state is to be published: on change, and each second for those who join late."""
+
+    def __init__(self) -> None:
+        self.said: object = None
+        self.due = -math.inf
+
+    def should_say(self, state: object, now: float) -> bool:
+        if state == self.said and now < self.due:
+            return False
+        self.said, self.due = state, now + 1.0
+        return True

@@ -1,0 +1,96 @@
+"""Recordings are MCAP files with one channel per topic."""
+
+import json
+import struct
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+
+from mcap import records
+from mcap.exceptions import McapError
+from mcap.stream_reader import StreamReader
+from mcap.writer import Writer
+from zstandard import ZstdError
+
+from drivewatch.errors import UserError
+from drivewatch.messages import Message
+from drivewatch.recording_schema import from_json, nanoseconds, schema_of, to_json
+from drivewatch.topics import TOPIC_OF, TOPICS
+
+FORMAT_VERSION = 1
+_METADATA = "drivewatch"
+_DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, OverflowError)
+
+
+class RecordingWriter:
+    """Writes a new file, and never over an existing one."""
+
+    def __init__(self, path: Path, source: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self.file = path.open("xb")
+        self.writer = Writer(self.file)
+        self.writer.start(library="drivewatch")
+        self.writer.add_metadata(_METADATA, {"format_version": str(FORMAT_VERSION), "source": source})
+        self.channels: dict[type[Message], int] = {}
+        self.flush()
+
+    def write(self, message: Message) -> None:
+        model = type(message)
+        if model not in self.channels:
+            name, schema = schema_of(model)
+            schema_id = self.writer.register_schema(name, "jsonschema", json.dumps(schema).encode())
+            self.channels[model] = self.writer.register_channel(TOPIC_OF[model], "json", schema_id)
+        stamp = nanoseconds(message)
+        self.writer.add_message(self.channels[model], stamp, to_json(message), stamp, message.seq % 2**32)
+
+    def flush(self) -> None:
+        """What is flushed can be read even if this process is killed."""
+        self.writer.flush()
+
+    @property
+    def size_bytes(self) -> int:
+        return self.file.tell()
+
+    def close(self) -> None:
+        with self.file:
+            self.writer.finish()
+
+
+class Recording:
+    """Reads in file order and without the index, so a file that was never closed gives all that it holds."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.cut_short = False
+        with path.open("rb") as file:
+            try:
+                first = list(islice(StreamReader(file).records, 2))[-1]
+                if not (isinstance(first, records.Metadata) and first.name == _METADATA):
+                    raise UserError(f"{path} is an MCAP file, but drivewatch did not record it")
+                version, self.source = int(first.metadata["format_version"]), first.metadata["source"]
+            except _DAMAGE as error:
+                raise UserError(f"{path} is not a readable MCAP file") from error
+        if version > FORMAT_VERSION:
+            raise UserError(f"{path} has recording format {version}; it needs a newer drivewatch")
+
+    def messages(self, models: Collection[type[Message]]) -> Iterator[Message]:
+        for model, data in self.payloads(models):
+            try:
+                yield from_json(model, data)
+            except _DAMAGE as error:
+                raise UserError(f"{self.path} holds an invalid {TOPIC_OF[model]} message") from error
+
+    def payloads(self, models: Collection[type[Message]]) -> Iterator[tuple[type[Message], bytes]]:
+        wanted: dict[int, type[Message]] = {}
+        with self.path.open("rb") as file:
+            try:
+                for record in StreamReader(file, validate_crcs=True, record_size_limit=2**26).records:
+                    if isinstance(record, records.Channel) and record.topic in TOPICS:
+                        if TOPICS[record.topic].model in models:
+                            wanted[record.id] = TOPICS[record.topic].model
+                    elif isinstance(record, records.Message) and record.channel_id in wanted:
+                        yield wanted[record.channel_id], record.data
+            except _DAMAGE as error:
+                if file.read(1):
+                    raise UserError(f"{self.path} is damaged before byte {file.tell()}") from error
+                self.cut_short = True

@@ -1,0 +1,63 @@
+"""How messages are written in a recording: JSON, under schemas plain enough for Foxglove."""
+
+import base64
+import json
+from typing import Any
+
+from drivewatch.messages import Frame, Message
+
+Schema = dict[str, Any]
+
+_INTEGER = {"type": "integer"}
+_IMAGE_FIELDS = {
+    "timestamp": {"type": "object", "properties": {"sec": _INTEGER, "nsec": _INTEGER}},
+    "frame_id": {"type": "string"},
+    "format": {"type": "string"},
+    "data": {"type": "string", "contentEncoding": "base64"},
+}
+
+
+def schema_of(model: type[Message]) -> tuple[str, Schema]:
+    full = model.model_json_schema(mode="serialization")
+    schema = _flatten(full, full.get("$defs", {}))
+    if model is not Frame:
+        return f"drivewatch.{model.__name__}", schema
+    del schema["properties"]["jpeg"]
+    schema["properties"] |= _IMAGE_FIELDS
+    return "foxglove.CompressedImage", schema
+
+
+def _flatten(schema: Schema, definitions: Schema) -> Schema:
+    """Give every field one plain type: viewers reject `$ref`, `anyOf` and null. Null values are left out instead."""
+    if "$ref" in schema:
+        return _flatten(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    if "anyOf" in schema:
+        (option,) = (option for option in schema["anyOf"] if option.get("type") != "null")
+        return _flatten(option, definitions)
+    flat = {"type": schema["type"]}
+    if schema["type"] == "object":
+        flat["properties"] = {key: _flatten(part, definitions) for key, part in schema.get("properties", {}).items()}
+    for key in ("items", "additionalProperties"):
+        if key in schema:
+            flat[key] = _flatten(schema[key], definitions)
+    return flat
+
+
+def nanoseconds(message: Message) -> int:
+    return max(0, round(message.time * 1e9))
+
+
+def to_json(message: Message) -> bytes:
+    fields = message.model_dump(exclude_none=True)
+    if isinstance(message, Frame):
+        sec, nsec = divmod(nanoseconds(message), 10**9)
+        data = base64.b64encode(fields.pop("jpeg")).decode()
+        fields |= {"timestamp": {"sec": sec, "nsec": nsec}, "frame_id": "camera", "format": "jpeg", "data": data}
+    return json.dumps(fields, separators=(",", ":")).encode()
+
+
+def from_json(model: type[Message], data: bytes) -> Message:
+    fields = json.loads(data)
+    if model is Frame:
+        fields["jpeg"] = base64.b64decode(fields["data"])
+    return model.model_validate(fields)

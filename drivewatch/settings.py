@@ -1,0 +1,102 @@
+"""The settings: `configs/default.toml`, overlaid by the user's file. That file documents each key."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import drivewatch_configs
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from drivewatch.toml_file import Table, read_toml, validate
+
+CONFIGS = Path(drivewatch_configs.__file__).parent
+Share = Annotated[float, Field(ge=0, le=1)]
+Address = Annotated[str, Field(pattern=r"^(tcp://.+:\d+|ipc://.+)$")]
+
+
+class SourceSettings(Table):
+    kind: Literal["embedded", "replay"]
+    scenario: str
+    drive: str
+    seconds: NonNegativeFloat
+
+    @model_validator(mode="after")
+    def _drive_goes_with_replay(self) -> Self:
+        if bool(self.drive) != (self.kind == "replay"):
+            raise ValueError('`drive` and kind = "replay" go together')
+        return self
+
+
+class CameraSettings(Table):
+    width: int = Field(ge=64, le=3840)
+    height: int = Field(ge=32, le=2160)
+    fps: float = Field(ge=1, le=240)
+
+
+class BusSettings(Table):
+    publish: Address
+    subscribe: Address
+    gateway: Address
+    max_age_s: PositiveFloat
+
+
+class SupervisorSettings(Table):
+    timeout_s: PositiveFloat
+    slow_share: Share
+    stop_after_s: NonNegativeFloat
+    resume_after_s: NonNegativeFloat
+    creep_after_s: NonNegativeFloat
+    creep_s: PositiveFloat
+    creep_share: Share
+    creeps: NonNegativeInt
+
+
+class RecordingSettings(Table):
+    path: str
+    max_mb: PositiveFloat
+
+
+class CollectSettings(Table):
+    drives: PositiveInt
+    seconds: PositiveFloat
+    seed: NonNegativeInt
+    sceneries: list[str] = Field(min_length=1)
+    ranges: dict[str, tuple[float, float]]
+
+
+class Settings(Table):
+    bundle: str
+    source: SourceSettings
+    camera: CameraSettings
+    bus: BusSettings
+    budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor"], PositiveFloat]
+    supervisor: SupervisorSettings
+    recording: RecordingSettings
+    collect: CollectSettings
+
+    @property
+    def bundle_path(self) -> Path:
+        return Path(self.bundle) if self.bundle else CONFIGS / "bundle"
+
+
+def load_settings(path: Path | None = None, **overrides: Any) -> Settings:
+    """`overrides` has the file's shape, and wins over it. A value of None in it changes nothing."""
+    fields = read_toml(CONFIGS / "default.toml")
+    if path is not None:
+        settings = validate(Settings, _overlay(fields, read_toml(path)), path)
+        fields = settings.model_dump()
+        paths = [(fields, "bundle"), (fields["source"], "drive"), (fields["recording"], "path")]
+        if settings.source.scenario.endswith(".toml"):
+            paths.append((fields["source"], "scenario"))
+        for table, key in paths:
+            table[key] = table[key] and str(path.parent.resolve() / Path(table[key]).expanduser())
+    return validate(Settings, _overlay(fields, overrides), "options")
+
+
+def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _overlay(base[key], value)
+        elif value is not None:
+            merged[key] = str(value) if isinstance(value, Path) else value
+    return merged
