@@ -1,0 +1,1 @@
+"""Monitors that judge what the camera shows."""

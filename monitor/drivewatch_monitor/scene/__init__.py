@@ -1,0 +1,1 @@
+"""The scene monitor: β-VAE scores, conformal p-values, martingale, CUSUM and reasons."""

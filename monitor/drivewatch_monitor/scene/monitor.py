@@ -1,0 +1,75 @@
+"""The scene monitor as a node: a verdict per frame, and the alarm state on change and each second."""
+
+import io
+from collections.abc import Sequence
+
+import numpy as np
+
+from drivewatch.bundle import SCENE_CALIBRATION, SCENE_MODEL, Bundle
+from drivewatch.images import decode_as
+from drivewatch.inference import Network
+from drivewatch.manifest import DETECTOR
+from drivewatch.messages import Frame, Message, SceneAlarm, State, Verdict
+from drivewatch.node import Node, Repeater
+from drivewatch_monitor.scene.frozen import FROZEN, FrozenCamera
+from drivewatch_monitor.scene.judge import UNKNOWN, Judge
+from drivewatch_monitor.scene.view import view
+
+NO_FRAMES_S = 1.0
+
+
+class SceneMonitor(Node):
+    def __init__(self, bundle: Bundle) -> None:
+        self.camera, self.scene = bundle.manifest.camera, bundle.manifest.scene
+        self.encoder = Network(bundle.files[SCENE_MODEL])
+        self.calibration = np.load(io.BytesIO(bundle.files[SCENE_CALIBRATION]))["scores"].astype(np.float64)
+        self.repeater = Repeater()
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget all evidence."""
+        self.judge = Judge(self.scene, self.calibration)
+        self.frozen = FrozenCamera()
+        self.latest = Verdict(state="starting")
+        self.heard = 0.0
+        self.since: tuple[State, int] = ("starting", -1)
+
+    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        outbox: list[Message] = []
+        for frame in inbox:
+            if isinstance(frame, Frame):
+                outbox.append(self.verdict(frame))
+                self.heard = now
+        latest = self.latest
+        if latest.frame >= 0 and now - self.heard > NO_FRAMES_S:
+            latest = Verdict(**latest.origin(), state="unavailable", problem="no frames are arriving")
+        if latest.state != self.since[0]:
+            self.since = (latest.state, latest.frame)
+        if self.repeater.should_say((latest.state, latest.reasons), now):
+            fields = latest.model_dump(include={"state", "reasons", "problem"})
+            outbox.append(SceneAlarm(**latest.origin(), **fields, since_frame=self.since[1]))
+        return outbox
+
+    def verdict(self, frame: Frame) -> Verdict:
+        if frame.run_id != self.latest.run_id:
+            self.restart()
+        skipped = max(0, frame.frame - self.latest.frame - 1) if self.latest.frame >= 0 else 0
+        self.latest = self._judge(frame)
+        self.latest.skipped = skipped
+        return self.latest
+
+    def _judge(self, frame: Frame) -> Verdict:
+        try:
+            picture = view(decode_as(frame.jpeg, self.camera), self.scene.view, self.scene.method)
+        except ValueError as error:
+            return Verdict(**frame.origin(), state="unavailable", problem=str(error))
+        scores = self.encoder(picture)
+        if not np.isfinite(scores).all():
+            return Verdict(**frame.origin(), state="unavailable", problem="the encoder's scores are not finite")
+        factors = self.judge.update(scores.tolist())
+        detector = factors.pop(DETECTOR)
+        reasons = self.judge.reasons
+        if self.frozen.update(picture, frame.time, frame.speed_mps):
+            reasons = [*(reason for reason in reasons if reason != UNKNOWN), FROZEN]
+        state: State = "alarm" if reasons else "clear" if self.judge.informed else "starting"
+        return Verdict(**frame.origin(), state=state, reasons=reasons, detector=detector, factors=factors)

@@ -1,0 +1,1 @@
+"""Fitting the scene monitor. Needs the `train` extra."""

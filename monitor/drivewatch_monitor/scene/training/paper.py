@@ -1,0 +1,130 @@
+"""Fitting the method of Ramakrishna et al. (2020), as the paper describes it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import optuna
+import torch
+from torch import Tensor
+
+from drivewatch.drives.footage import Example, Footage
+from drivewatch.errors import UserError
+from drivewatch.export import to_onnx
+from drivewatch.manifest import DETECTOR, Channel, Scene, Unit
+from drivewatch_monitor.scene.judge import EXP_UNDERFLOW
+from drivewatch_monitor.scene.training import overlays
+from drivewatch_monitor.scene.training.calibration import FittedScene, package, score_held_out
+from drivewatch_monitor.scene.training.disentanglement import (
+    Array,
+    detector_units,
+    levels,
+    mutual_information_gap,
+    reasoner_units,
+)
+from drivewatch_monitor.scene.training.lessons import varying_factors
+from drivewatch_monitor.scene.training.paper_vae import KlScorer, PaperVae
+from drivewatch_monitor.scene.training.vae import unit_kl
+from drivewatch_monitor.scene.view import view
+
+SIZE = 64
+STEPS = 1000
+BATCH = 32
+TRIAL_SHARE = 0.1
+"""Of a full training's steps: the paper's 100 iterations, by default."""
+PARTITION_FRAMES = 2000
+WINDOW = 20
+DETECTOR_CUSUM = Channel(drift=14, threshold=100, cap=200, max_surprise=EXP_UNDERFLOW)
+REASONER_CUSUM = Channel(drift=18, threshold=130, cap=260, max_surprise=EXP_UNDERFLOW)
+BETAS = (1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 2.0, 3.0, 4.0, 5.0, 10.0)
+
+
+@dataclass(frozen=True)
+class Search:
+    latent_units: tuple[int, ...]
+    trials: int
+    """How many of `BETAS` are tried for each latent size, drawn at random without replacement."""
+
+
+SMALL_SEARCH = Search((30, 50, 100), trials=3)
+FULL_SEARCH = Search((30, 40, 50, 100, 200, 300, 400, 500, 1000), trials=len(BETAS))
+
+
+def fit_paper(footage: Footage, size: int = SIZE, search: Search = SMALL_SEARCH, steps: int = STEPS) -> FittedScene:
+    if size % 16:
+        raise UserError(f"the encoder halves its input four times, so its size must be a multiple of 16, not {size}")
+    examples = footage.examples(lambda picture: view(picture, (size, size), "paper"), "Reading frames")
+    pictures, partitions = _partitions(examples, footage)
+    best: tuple[float, float, PaperVae, Array] | None = None
+    for units in search.latent_units:
+        beta = _best_beta(examples, footage, size, units, search.trials, max(10, round(steps * TRIAL_SHARE)))
+        vae = _train(examples, footage, size, units, beta, steps, f"Training n={units} β={beta:g}")
+        with torch.no_grad():
+            mean, log_variance = (torch.cat(each) for each in zip(*map(vae, pictures.split(BATCH)), strict=True))
+        gap = mutual_information_gap(mean.numpy(), partitions)
+        if best is None or gap > best[0]:
+            best = (gap, beta, vae, unit_kl(mean, log_variance).numpy())
+    assert best
+    gap, beta, vae, kl = best
+    detector = detector_units(kl)
+    groups = {DETECTOR: detector} | {name: [unit] for name, unit in reasoner_units(kl, detector, partitions).items()}
+    model = to_onnx(KlScorer(vae, kl.shape[1], list(groups.values())), examples[0].picture)
+    scene = Scene(
+        method="paper",
+        view=(size, size),
+        window=WINDOW,
+        units=[Unit(name=f"{name} KL", channel=name) for name in groups],
+        channels={name: DETECTOR_CUSUM if name == DETECTOR else REASONER_CUSUM for name in groups},
+        training={"steps": steps, "latent_units": kl.shape[1], "beta": beta, "mig": gap}
+        | {f"{name}_units": group for name, group in groups.items()},
+    )
+    return package(model, scene, score_held_out(footage, model, scene), budget_per_hour=None)
+
+
+def _partitions(examples: list[Example], footage: Footage) -> tuple[Tensor, dict[str, Array]]:
+    """Frames, and their level of each factor. Drives without labels get synthetic levels of rain and illumination."""
+    rng = np.random.default_rng(footage.seed)
+    chosen = [examples[index] for index in rng.permutation(len(examples))[:PARTITION_FRAMES]]
+    names = varying_factors(footage.factor_ranges)
+    labelled = [example for example in chosen if all(name in example.factors for name in names)]
+    partitions = {name: levels(np.array([each.factors[name] for each in labelled])) for name in names if labelled}
+    if partitions := {name: level for name, level in partitions.items() if np.ptp(level)}:
+        return _batch(labelled), partitions
+    rain, dark = rng.integers(3, size=(2, len(chosen)))
+    pictures = []
+    for example, rain_level, dark_level in zip(chosen, rain, dark, strict=True):
+        picture = overlays.rain(example.picture, rain_level / 3, rng) if rain_level else example.picture
+        pictures.append(overlays.darken(picture, dark_level / 4, rng) if dark_level else picture)
+    return torch.from_numpy(np.stack(pictures)), {"rain": rain, "illumination": dark}
+
+
+def _batch(examples: list[Example]) -> Tensor:
+    return torch.from_numpy(np.stack([example.picture for example in examples]))
+
+
+def _best_beta(examples: list[Example], footage: Footage, size: int, units: int, trials: int, steps: int) -> float:
+    """The β whose short training ends with the best ELBO. That is measured at β = 1, or a small β would always win."""
+
+    def negative_elbo(trial: optuna.Trial) -> float:
+        beta = trial.suggest_categorical("beta", BETAS)
+        vae = _train(examples, footage, size, units, beta, steps, f"Trying n={units} β={beta:g}")
+        with torch.no_grad():
+            batches = _batch(examples[:: max(1, len(examples) // 256)]).split(BATCH)
+            return float(np.mean([float(vae.loss(batch, beta=1.0)) for batch in batches]))
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    study = optuna.create_study(sampler=optuna.samplers.GridSampler({"beta": BETAS}, seed=footage.seed + units))
+    study.optimize(negative_elbo, n_trials=trials)
+    return float(study.best_params["beta"])
+
+
+def _train(
+    examples: list[Example], footage: Footage, size: int, units: int, beta: float, steps: int, label: str
+) -> PaperVae:
+    torch.manual_seed(footage.seed)
+    vae: PaperVae = PaperVae(size, units).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    optimiser = torch.optim.Adam(vae.parameters(), 1e-3, fused=True)
+    for _ in footage.track(range(steps), label, steps):
+        optimiser.zero_grad()
+        vae.loss(_batch([examples[index] for index in torch.randint(len(examples), (BATCH,))]), beta).backward()
+        optimiser.step()
+    return vae.eval()
