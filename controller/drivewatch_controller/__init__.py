@@ -1,0 +1,1 @@
+"""DAVE-II steering and the safety supervisor."""

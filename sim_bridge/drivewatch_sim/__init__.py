@@ -1,0 +1,1 @@
+"""Sources of frames behind one interface, and the scenarios that script them."""

@@ -1,0 +1,1 @@
+"""A small driving world that needs no GPU, display or server."""

@@ -1,0 +1,103 @@
+"""The ego and the other cars, moved by highway-env's bicycle model and its Intelligent Driver Model."""
+
+import numpy as np
+from highway_env.road.road import Road, RoadNetwork
+from highway_env.vehicle.behavior import IDMVehicle
+from highway_env.vehicle.kinematics import Vehicle
+
+from drivewatch_sim.embedded.layout import LANE_WIDTH_M, Lane, Layout
+from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.simulator import Control
+
+FULL_LOCK_RAD = 0.6
+BRAKE_MPS2 = 7.0
+AHEAD_M, BEHIND_M, LEAST_GAP_M = 220.0, 50.0, 25.0
+OWN_LANE, OTHER_LANE = ("own", "own-end", 0), ("other", "other-end", 0)
+
+
+class Driver(IDMVehicle):  # type: ignore[misc]
+    # Gentler than highway-env's gains, which give steering labels too twitchy to learn from.
+    KP_LATERAL = 0.9
+    KP_HEADING = 2.5
+    TAU_PURSUIT = 0.25
+    paint = (0.0, 0.0, 0.0)
+    height_m = 1.5
+
+
+class Traffic:
+    def __init__(self, scenario: Scenario, layout: Layout) -> None:
+        self.rng = np.random.default_rng([scenario.seed, 3])
+        self.cruise_mps, self.layout = scenario.speed_mps, layout
+        self.lanes = {
+            OWN_LANE: Lane(layout, 0, 1),
+            OTHER_LANE: Lane(layout, -LANE_WIDTH_M, -1 if layout.two_way else 1),
+        }
+        network = RoadNetwork()
+        for (start, end, _), lane in self.lanes.items():
+            network.add_lane(start, end, lane)
+        self.road = Road(network, np_random=self.rng)
+        own = self.lanes[OWN_LANE]
+        self.ego = Vehicle(self.road, own.position(Lane.ORIGIN, 0), own.heading_at(Lane.ORIGIN), speed=0.0)
+        # highway-env's drivers take no orders, so the autopilot is a shadow that sits where the ego is.
+        self.shadow = Driver(self.road, self.ego.position, enable_lane_change=False)
+        self.road.vehicles.append(self.ego)
+        self.wanted = scenario.traffic
+        self.distance_m = 0.0
+        for _ in range(self.wanted):
+            self._add_car(self.rng.uniform(LEAST_GAP_M, AHEAD_M))
+
+    @property
+    def others(self) -> list[Driver]:
+        return list(self.road.vehicles[1:])
+
+    def along(self, vehicle: Vehicle) -> float:
+        return self.lanes[OWN_LANE].local_coordinates(vehicle.position)[0] - Lane.ORIGIN
+
+    @property
+    def lane_offset_m(self) -> float:
+        return self.lanes[OWN_LANE].local_coordinates(self.ego.position)[1]
+
+    @property
+    def in_lane(self) -> bool:
+        return bool(abs(self.lane_offset_m) <= (LANE_WIDTH_M - self.ego.WIDTH) / 2)
+
+    def autopilot_steering(self) -> float:
+        """Always as if at cruising speed: one picture does not show speed, so labels must not depend on it."""
+        self._seat_shadow(self.cruise_mps)
+        return float(np.clip(self.shadow.steering_control(OWN_LANE) / FULL_LOCK_RAD, -1, 1))
+
+    def step(self, control: Control, seconds: float) -> None:
+        steering = self.autopilot_steering() if control.steering is None else control.steering
+        self.ego.act({"steering": steering * FULL_LOCK_RAD, "acceleration": self._acceleration(control.speed_share)})
+        self.road.act()
+        self.distance_m += self.ego.speed * seconds
+        self.road.step(seconds)
+        for vehicle in self.road.vehicles:
+            vehicle.speed = max(0.0, vehicle.speed)  # brakes do not reverse a car
+        here = self.along(self.ego)
+        self.road.vehicles[1:] = [car for car in self.others if -BEHIND_M < self.along(car) - here < AHEAD_M + 30]
+        if len(self.others) < self.wanted and self.rng.random() < seconds:
+            self._add_car(AHEAD_M)
+
+    def _seat_shadow(self, speed_mps: float) -> None:
+        self.shadow.position, self.shadow.heading, self.shadow.speed = self.ego.position, self.ego.heading, speed_mps
+
+    def _acceleration(self, speed_share: float) -> float:
+        if speed_share == 0:
+            return -BRAKE_MPS2
+        self._seat_shadow(self.ego.speed)
+        self.shadow.target_speed = speed_share * self.cruise_mps
+        leader, _ = self.road.neighbour_vehicles(self.ego, OWN_LANE)
+        return max(-BRAKE_MPS2, float(self.shadow.acceleration(self.shadow, leader)))
+
+    def _add_car(self, ahead_m: float) -> None:
+        index = OWN_LANE if self.rng.random() < 0.3 else OTHER_LANE
+        lane, x = self.lanes[index], self.along(self.ego) + ahead_m
+        if any(car.lane_index == index and abs(self.along(car) - x) < LEAST_GAP_M for car in self.others):
+            return
+        speed = self.cruise_mps * self.rng.uniform(*((0.8, 1.05) if index == OWN_LANE else (0.55, 1.0)))
+        place = Lane.ORIGIN + x * lane.direction
+        car = Driver(self.road, lane.position(place, 0), lane.heading_at(place), speed, enable_lane_change=False)
+        car.paint = tuple((self.rng.uniform(50, 210) + self.rng.uniform(-55, 55, 3)).clip(15, 240).tolist())
+        car.height_m = self.rng.uniform(1.4, 2.0)
+        self.road.vehicles.append(car)

@@ -1,0 +1,19 @@
+"""A drive as a source of frames. It takes no control."""
+
+from drivewatch.drives import Drive
+from drivewatch_sim.simulator import Control, Observation, Simulator
+
+
+class ReplayedDrive(Simulator):
+    def __init__(self, drive: Drive) -> None:
+        self.frames = (sample.frame for sample in drive.samples())
+        self.coming = next(self.frames, None)
+        self.interval_s = 0.0
+
+    def tick(self, control: Control) -> Observation | None:
+        frame, self.coming = self.coming, next(self.frames, None)
+        if frame is None:
+            return None
+        if self.coming and self.coming.time > frame.time:
+            self.interval_s = self.coming.time - frame.time
+        return Observation(frame)

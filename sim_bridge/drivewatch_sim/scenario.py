@@ -1,0 +1,107 @@
+"""A scenario is data: a road, and how the conditions on it change over time."""
+
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+
+from drivewatch.errors import UserError
+from drivewatch.settings import CONFIGS, CollectSettings, Share
+from drivewatch.toml_file import Table, read_toml, validate
+
+SHIPPED = CONFIGS / "scenarios"
+WANDER_S = 5.0
+
+
+class Conditions(Table):
+    rain: Share = 0.0
+    illumination: float = Field(1.0, ge=0, le=4)
+    time_of_day: float = Field(13.0, ge=0, le=24)
+    fog: Share = 0.0
+    blur: Share = 0.0
+    noise: Share = 0.0
+    occlusion: Share = 0.0
+    frozen: bool = False
+
+    def factors(self) -> dict[str, float]:
+        return self.model_dump(exclude={"frozen"})
+
+
+class Episode(Table):
+    """From `start_s`, the conditions named in `set` move to their values over `ramp_s`; at `end_s` they snap back."""
+
+    start_s: NonNegativeFloat = 0.0
+    end_s: PositiveFloat | None = None
+    ramp_s: NonNegativeFloat = 0.0
+    set: Conditions = Conditions()
+    expect: list[str] = []
+
+    @model_validator(mode="after")
+    def _ends_after_start(self) -> Self:
+        if self.end_s is not None and self.end_s <= self.start_s:
+            raise ValueError("end_s must be after start_s")
+        return self
+
+
+class Scenario(Table):
+    seed: NonNegativeInt = 0
+    layout: NonNegativeInt = 0
+    scenery: str = "meadow"
+    traffic: int = Field(5, ge=0, le=12)
+    speed_mps: float = Field(12.0, gt=0, le=25)
+    seconds: PositiveFloat | None = None
+    repeat_s: PositiveFloat | None = None
+    conditions: Conditions = Conditions()
+    episodes: list[Episode] = []
+
+    def at(self, time: float) -> tuple[Conditions, list[str]]:
+        """The conditions, and the reasons that an alarm should give. Later episodes act on top of earlier ones."""
+        time = time % self.repeat_s if self.repeat_s else time
+        values = self.conditions.model_dump()
+        expected: set[str] = set()
+        for episode in self.episodes:
+            if episode.start_s <= time and (episode.end_s is None or time < episode.end_s):
+                progress = min(1.0, (time - episode.start_s) / episode.ramp_s) if episode.ramp_s else 1.0
+                for name in episode.set.model_fields_set:
+                    goal = getattr(episode.set, name)
+                    values[name] = goal if name == "frozen" else values[name] * (1 - progress) + goal * progress
+                expected.update(episode.expect)
+        return Conditions.model_construct(**values), sorted(expected)
+
+
+def shipped_scenarios() -> list[str]:
+    return sorted(file.stem for file in SHIPPED.glob("*.toml"))
+
+
+def load_scenario(name: str) -> Scenario:
+    """A shipped scenario by name, or a file by a path that ends in `.toml`."""
+    path = Path(name) if name.endswith(".toml") else SHIPPED / f"{name}.toml"
+    if not path.is_file():
+        shipped = ", ".join(shipped_scenarios())
+        raise UserError(f"there is no scenario '{name}'; give the path of a .toml file, or one of: {shipped}")
+    return validate(Scenario, read_toml(path), path)
+
+
+def nominal_scenario(collect: CollectSettings, number: int) -> Scenario:
+    """Drive `number` of a collection: its own road, with conditions that wander within the nominal ranges."""
+    seed = collect.seed + number
+    rng = np.random.default_rng([seed, 1])
+
+    def draw() -> Conditions:
+        # A third of the draws land on an end of the range, so that the ends are well covered.
+        values = {
+            name: float(np.interp(rng.uniform(-0.25, 1.25), (0, 1), ends)) for name, ends in collect.ranges.items()
+        }
+        return validate(Conditions, values, "collect.ranges")
+
+    starts = np.arange(WANDER_S / 2, collect.seconds, WANDER_S).tolist()
+    return Scenario(
+        seed=seed,
+        layout=seed,
+        scenery=collect.sceneries[number % len(collect.sceneries)],
+        traffic=int(rng.integers(2, 8)),
+        seconds=collect.seconds,
+        conditions=draw(),
+        episodes=[Episode(start_s=start, end_s=start + 2 * WANDER_S, ramp_s=2, set=draw()) for start in starts],
+    )
