@@ -1,0 +1,1 @@
+"""All wiring: the command line, the live processes and the offline commands."""

@@ -1,0 +1,1 @@
+"""Measuring a bundle: its alarms, and whether they keep the car in its lane."""

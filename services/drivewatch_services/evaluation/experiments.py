@@ -1,0 +1,73 @@
+"""`drivewatch paper`: the four experiments of Ramakrishna et al. (2020), in the embedded world."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from drivewatch.bundle import load_bundle
+from drivewatch.manifest import DETECTOR
+from drivewatch.messages import Verdict
+from drivewatch.settings import Settings
+from drivewatch_services.evaluation.cases import watch_autopilot
+from drivewatch_services.evaluation.scoring import score_case, total
+from drivewatch_services.evaluation.tables import shown, table
+from drivewatch_services.sources import check_camera
+from drivewatch_services.terminal import plain_console, track
+from drivewatch_sim.scenario import load_scenario
+
+EXPERIMENTS = {
+    "paper-nominal": "1: nominal",
+    "paper-rain": "2: rain at 3 s",
+    "paper-rain-illumination": "3: rain and illumination at 3 s",
+    "paper-unseen-road": "4: an unseen road",
+}
+PUBLISHED = ("97.2%", "86.3%", "91.1%")
+PLOTTED = (DETECTOR, "rain", "illumination")
+
+
+def reproduce(settings: Settings, out: Path) -> None:
+    bundle = load_bundle(settings.bundle_path)
+    check_camera(bundle, settings)
+    runs = {
+        title: list(watch_autopilot(settings, bundle, load_scenario(name)))
+        for name, title in track(EXPERIMENTS.items(), "Experiments", len(EXPERIMENTS))
+    }
+    scores = total([score_case(title, labelled) for title, labelled in runs.items()])
+    method = bundle.manifest.scene.method
+    figure_path, scores_path = out / f"experiments-{method}.png", out / f"experiments-{method}.json"
+    out.mkdir(parents=True, exist_ok=True)
+    plot({title: [verdict for _, verdict in labelled] for title, labelled in runs.items()}).savefig(figure_path, dpi=90)
+    scores_path.write_text(scores.model_dump_json(indent=1))
+
+    console = plain_console()
+    rows: list[list[object]] = []
+    for case in scores.cases:
+        named = ", ".join(reason for shift in case.shifts for reason in shift.named)
+        alarmed = case.true_positives + case.false_positives
+        rows.append([case.name, case.true_positives + case.false_negatives, alarmed, named])
+    console.print(table(["experiment", "shifted frames", "alarmed frames", "reasons"], rows))
+    ours = [shown(value, ".1%") for value in (scores.precision, scores.recall, scores.f1)]
+    rows = [["the paper, in CARLA", *PUBLISHED], [f"this bundle ({method} method)", *ours]]
+    console.print(table(["", "precision", "recall", "F1"], rows))
+    console.print(f"Wrote {figure_path} and {scores_path}.")
+
+
+def plot(runs: dict[str, list[Verdict]]) -> Figure:
+    """The paper's Figure 2: a column per experiment, and a row for the detector and for each reasoner."""
+    first = next(iter(runs.values()))[0]
+    channels = [name for name in PLOTTED if name == DETECTOR or name in first.factors]
+    figure = Figure(figsize=(3.2 * len(runs), 2.1 * len(channels) + 0.5), layout="constrained")
+    grid = figure.subplots(len(channels), len(runs), sharex=True, sharey="row", squeeze=False)
+    for row, channel in zip(grid, channels, strict=True):
+        row[0].set_ylabel(channel)
+        for axes, verdicts in zip(row, runs.values(), strict=True):
+            points = [(v.time, e) for v in verdicts if (e := v.factors.get(channel, v.detector))]
+            times = [time for time, _ in points]
+            axes.plot(times, [each.log_martingale for _, each in points], color="tab:blue", label="log martingale")
+            axes.plot(times, [each.cusum for _, each in points], color="tab:green", label="CUSUM")
+            axes.axhline(points[0][1].threshold, color="tab:red", linestyle=":", label="threshold")
+    for top, bottom, title in zip(grid[0], grid[-1], runs, strict=True):
+        top.set_title(title)
+        bottom.set_xlabel("time (s)")
+    figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    return figure

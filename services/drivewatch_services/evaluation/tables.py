@@ -1,0 +1,85 @@
+"""An evaluation told for a person."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from drivewatch_services.evaluation.evaluate import Evaluation
+from drivewatch_services.evaluation.safety import Safety
+from drivewatch_services.evaluation.scoring import Scores, median
+from drivewatch_services.terminal import plain_console
+
+
+def shown(value: float | None, form: str = "g") -> str:
+    return "-" if value is None else format(value, form)
+
+
+def table(header: list[str], rows: list[list[object]]) -> Table:
+    made = Table(box=box.SIMPLE_HEAD)
+    for name in header:
+        made.add_column(Text(name), overflow="fold")
+    for row in rows:
+        made.add_row(*(Text(str(cell)) for cell in row))
+    return made
+
+
+def print_evaluation(result: Evaluation) -> None:
+    parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
+    if keeping := result.lane_keeping:
+        parts.append(
+            f"DAVE-II drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
+            f"{keeping.departures} lane departures, at most {keeping.largest_offset_m:.2f} m off centre."
+        )
+    for part in parts + (_safety(result.safety) if result.safety else []):
+        plain_console().print(part)
+
+
+def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
+    parts: list[str | Table] = []
+    for case in scores.cases:
+        parts += [f"{case.name}: {note}" for note in case.notes]
+        if case.unjudged_frames:
+            parts.append(f"{case.name}: {case.unjudged_frames} frames could not be judged, and count as no alarm")
+        if case.false_alarm_times:
+            parts.append(f"{case.name}: false alarms at {', '.join(f'{t:.1f}' for t in case.false_alarm_times)} s")
+    if interval := scores.false_alarms_per_hour_interval:
+        parts.append(
+            f"False alarms: {scores.false_alarms} in {scores.nominal_hours:.3g} nominal hours, "
+            f"{shown(scores.false_alarms_per_hour, '.3g')} an hour "
+            f"(95% interval {interval[0]:.3g} to {interval[1]:.3g})."
+            + f" The budget is {shown(budget_per_hour)}."
+            * (budget_per_hour is not None)
+        )
+    if scores.shifts:
+        named = sorted({name for row in scores.confusion.values() for name in row})
+        rows: list[list[object]] = [
+            [expected, *(row.get(name, "") for name in named)] for expected, row in sorted(scores.confusion.items())
+        ]
+        parts += [
+            f"Per frame: precision {shown(scores.precision, '.3f')}, recall {shown(scores.recall, '.3f')}, "
+            f"F1 {shown(scores.f1, '.3f')}.",
+            f"Caught {scores.caught} of {scores.shifts} shifts. Median delay {shown(scores.median_delay_frames)} "
+            f"frames, median recovery {shown(scores.median_recovery_frames)}.",
+            table(["expected \\ named", *named], rows),
+        ]
+    return parts
+
+
+def _safety(safety: Safety) -> list[str | Table]:
+    rows: list[list[object]] = []
+    for kind in dict.fromkeys(trial.kind for trial in safety.trials):
+        trials = [trial for trial in safety.trials if trial.kind == kind]
+        off = sum(trial.off.departure_s is not None for trial in trials)
+        on = sum(trial.on.departure_s is not None for trial in trials)
+        warning = shown(median(trial.off.warning_s for trial in trials), ".1f")
+        rows.append([kind, len(trials), off, on, warning, sum(trial.on.stops for trial in trials)])
+    return [
+        table(["scenario", "runs", "departures off", "departures on", "warning (s)", "stops"], rows),
+        f"Lane departures in {safety.scenarios} worsening scenarios: {safety.departures_off} with the supervisor off, "
+        f"{safety.departures_on} with it on; {safety.prevented} prevented.",
+        f"An alarm preceded {safety.preceded_by_alarm} of the {safety.departures_off}, by a median of "
+        f"{shown(safety.median_warning_s, '.1f')} s and at least {shown(safety.least_warning_s, '.1f')} s.",
+        f"Needless stops: {safety.needless_stops} in worsening scenarios that DAVE-II would have survived, "
+        f"{safety.nominal_stops} in {safety.nominal_scenarios} nominal ones.",
+        f"Distance kept in the nominal scenarios: {shown(safety.nominal_distance_kept, '.1%')}.",
+    ]

@@ -1,0 +1,25 @@
+"""The users' side of the bus. It only ever sends: no frames leave, and nothing comes in."""
+
+from collections.abc import Sequence
+
+import zmq
+
+from drivewatch.bus import MAX_SUBSCRIPTION_BYTES, bind, open_socket
+from drivewatch.messages import Message
+from drivewatch.node import Node
+from drivewatch.topics import PUBLIC
+from drivewatch.wire import pack
+
+
+class Gateway(Node):
+    def __init__(self, address: str) -> None:
+        self.socket = bind(open_socket(zmq.PUB, 1000), address, MAX_SUBSCRIPTION_BYTES)
+
+    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        for message in inbox:
+            if isinstance(message, PUBLIC):
+                self.socket.send_multipart(pack(message))
+        return []
+
+    def close(self) -> None:
+        self.socket.close()

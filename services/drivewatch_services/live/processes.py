@@ -1,0 +1,103 @@
+"""The process table: every service, what it listens to, and when it runs.
+
+Each service imports its own code only when it starts, so no process pays for another's libraries.
+"""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering, Verdict
+from drivewatch.node import Node
+from drivewatch.settings import Settings
+from drivewatch.topics import PUBLIC, TOPIC_OF
+
+PROXY, BRIDGE, RECORDER = "proxy", "bridge", "recorder"
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    stage: int
+    """A stage starts when those before it are ready, so the first frame finds everyone listening."""
+    build: Callable[[Settings], Node] | None = None
+    inputs: tuple[type[Message], ...] = ()
+    answers_with: type[Message] | None = None
+    """What it owes for each frame."""
+    wanted: Callable[[Settings], bool] = lambda settings: True
+    every_frame: bool = False
+
+
+def _bridge(settings: Settings) -> Node:
+    from drivewatch_services.sources import open_source
+    from drivewatch_sim.bridge import Bridge
+
+    return Bridge(open_source(settings), secrets.token_hex(4), settings.supervisor.timeout_s, settings.source.seconds)
+
+
+def _controller(settings: Settings) -> Node:
+    from drivewatch.bundle import load_bundle
+    from drivewatch_controller.steering import SteeringController
+
+    return SteeringController(load_bundle(settings.bundle_path))
+
+
+def _scene_monitor(settings: Settings) -> Node:
+    from drivewatch.bundle import load_bundle
+    from drivewatch_monitor.scene.monitor import SceneMonitor
+
+    return SceneMonitor(load_bundle(settings.bundle_path))
+
+
+def _supervisor(settings: Settings) -> Node:
+    from drivewatch_controller.supervisor import Supervisor
+
+    return Supervisor(settings.supervisor)
+
+
+def _gateway(settings: Settings) -> Node:
+    from drivewatch_services.live.gateway import Gateway
+
+    return Gateway(settings.bus.gateway)
+
+
+def _health(settings: Settings) -> Node:
+    from drivewatch_services.live.health import Health
+
+    budgets_ms = {str(name): budget for name, budget in settings.budgets_ms.items()}
+    services = {process.name: process.answers_with for process in processes_for(settings) if process.build}
+    return Health(services, budgets_ms, settings.supervisor.timeout_s)
+
+
+def _recorder(settings: Settings) -> Node:
+    from drivewatch_services.live.recorder import Recorder
+
+    return Recorder(Path(settings.recording.path), settings.recording.max_mb, settings.source.kind)
+
+
+def _steers(settings: Settings) -> bool:
+    return settings.source.kind != "replay"
+
+
+def _records(settings: Settings) -> bool:
+    return bool(settings.recording.path)
+
+
+PROCESSES = {
+    process.name: process
+    for process in (
+        Process(PROXY, 0),
+        Process("gateway", 1, _gateway, PUBLIC),
+        Process("health", 1, _health, (Heartbeat, Frame, Steering, Verdict, Command)),
+        Process("scene-monitor", 1, _scene_monitor, (Frame,), answers_with=Verdict),
+        Process("controller", 1, _controller, (Frame,), answers_with=Steering, wanted=_steers),
+        Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
+        Process(RECORDER, 2, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
+        Process(BRIDGE, 3, _bridge, (Command,)),
+    )
+}
+
+
+def processes_for(settings: Settings) -> list[Process]:
+    return [process for process in PROCESSES.values() if process.wanted(settings)]

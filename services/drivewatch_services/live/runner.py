@@ -1,0 +1,72 @@
+"""Puts any node on the bus."""
+
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Callable
+from contextlib import closing
+
+import zmq
+
+from drivewatch.bus import LINGER_MS, Bus
+from drivewatch.messages import Frame, Heartbeat, Message, Steering, Truth
+from drivewatch.node import Node, Sender
+from drivewatch.settings import Settings
+from drivewatch_services.live.processes import Process
+from drivewatch_services.live.proxy import run_proxy
+
+HEARTBEAT_S = 0.2
+IDLE_STEP_S = 0.1
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop
+
+
+def serve(process: Process, settings: Settings, stop: threading.Event, ready: Callable[[], None]) -> None:
+    """Run one service until it finishes or is told to stop."""
+    if process.build is None:
+        run_proxy(settings.bus, stop, ready)
+        return
+    try:
+        with (
+            closing(process.build(settings)) as node,
+            closing(Bus(settings.bus, process.inputs, process.every_frame)) as bus,
+        ):
+            ready()
+            _loop(process, node, bus, settings.bus.max_age_s, stop)
+    finally:
+        zmq.Context.instance().destroy(LINGER_MS)
+
+
+def _loop(process: Process, node: Node, bus: Bus, max_age_s: float, stop: threading.Event) -> None:
+    sender = Sender(f"{process.name}/{secrets.token_hex(4)}")
+    next_beat, latest = 0.0, Message()
+    while not node.finished:
+        stopping = stop.is_set()  # read first, so that what arrived before the signal is still handled
+        now = time.monotonic()
+        inbox = bus.receive(0 if stopping else min(IDLE_STEP_S, node.due - now, next_beat - now))
+        now = time.monotonic()
+        if not process.every_frame:
+            fresh = [m for m in inbox if not (isinstance(m, Frame | Steering) and now - m.captured > max_age_s)]
+            bus.dropped += len(inbox) - len(fresh)
+            inbox = fresh
+        outbox = node.step(inbox, now)
+        now = time.monotonic()
+        for message in (*inbox, *outbox):
+            if message.frame >= 0 and not isinstance(message, Heartbeat):
+                latest = message
+        if now >= next_beat:
+            next_beat = now + HEARTBEAT_S
+            outbox.append(Heartbeat(**latest.origin(), service=process.name, dropped=bus.dropped, problem=node.problem))
+        for message in outbox:
+            if isinstance(message, Frame | Truth):
+                message.captured = now  # latencies run from publication, not from the start of rendering
+            sender.sign(message, (now - message.captured) * 1000 if message.frame >= 0 else 0.0)
+            bus.publish(message)
+        if stopping:
+            return

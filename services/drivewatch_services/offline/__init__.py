@@ -1,0 +1,1 @@
+"""Commands that call nodes in lock step, in one process."""
