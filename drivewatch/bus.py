@@ -1,5 +1,6 @@
 """A service's connection to the proxy."""
 
+import math
 import secrets
 import time
 from collections.abc import Collection
@@ -88,7 +89,7 @@ class Bus:
     def receive(self, timeout_s: float) -> list[Message]:
         """All that has arrived, after waiting this long for the first."""
         arrived, self.early = self.early, []
-        for socket, _ in self.poller.poll(0 if arrived else max(0.0, timeout_s) * 1000 + 0.999):
+        for socket, _ in self.poller.poll(0 if arrived else math.ceil(max(0.0, timeout_s) * 1000)):
             # Bounded, so that a flood cannot keep the service from its heartbeat.
             for _ in range(10 * QUEUE_MESSAGES):
                 if not socket.events & zmq.POLLIN:

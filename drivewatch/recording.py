@@ -1,6 +1,7 @@
 """Recordings are MCAP files with one channel per topic."""
 
 import json
+import math
 import struct
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -18,6 +19,8 @@ from drivewatch.recording_schema import from_json, nanoseconds, schema_of, to_js
 from drivewatch.topics import TOPIC_OF, TOPICS
 
 FORMAT_VERSION = 1
+INDEX_SHARE, SCHEMA_BYTES = 0.02, 30_000
+"""Room to leave under a cap for what closing the file adds."""
 _METADATA = "drivewatch"
 _DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, OverflowError)
 
@@ -25,7 +28,8 @@ _DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, 
 class RecordingWriter:
     """Writes a new file, and never over an existing one."""
 
-    def __init__(self, path: Path, source: str) -> None:
+    def __init__(self, path: Path, source: str, max_bytes: float = math.inf) -> None:
+        self.room_bytes = max_bytes * (1 - INDEX_SHARE) - SCHEMA_BYTES
         path.parent.mkdir(parents=True, exist_ok=True)
         self.file = path.open("xb")
         self.writer = Writer(self.file)
@@ -34,22 +38,24 @@ class RecordingWriter:
         self.channels: dict[type[Message], int] = {}
         self.flush()
 
-    def write(self, message: Message) -> None:
-        model = type(message)
+    def write(self, message: Message) -> bool:
+        """False, with nothing written, if the finished file could then pass its cap."""
+        model, data = type(message), to_json(message)
+        if self.file.tell() + self.unflushed_bytes + len(data) > self.room_bytes:
+            return False
+        self.unflushed_bytes += len(data)
         if model not in self.channels:
             name, schema = schema_of(model)
             schema_id = self.writer.register_schema(name, "jsonschema", json.dumps(schema).encode())
             self.channels[model] = self.writer.register_channel(TOPIC_OF[model], "json", schema_id)
         stamp = nanoseconds(message)
-        self.writer.add_message(self.channels[model], stamp, to_json(message), stamp, message.seq % 2**32)
+        self.writer.add_message(self.channels[model], stamp, data, stamp, message.seq % 2**32)
+        return True
 
     def flush(self) -> None:
         """What is flushed can be read even if this process is killed."""
         self.writer.flush()
-
-    @property
-    def size_bytes(self) -> int:
-        return self.file.tell()
+        self.unflushed_bytes = 0
 
     def close(self) -> None:
         with self.file:

@@ -58,7 +58,7 @@ def _train(examples: list[Example], footage: Footage, steps: int) -> bytes:
     torch.manual_seed(footage.seed)
     labels = torch.tensor([[example.steering] for example in examples])
     spread = max(0.01, float(labels.std()))
-    model = Dave2(spread).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model = Dave2(spread).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(model.parameters(), weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1.5e-3, total_steps=steps, pct_start=0.15)
     for _ in footage.track(range(steps), "Training DAVE-II", steps):

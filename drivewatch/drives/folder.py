@@ -21,7 +21,7 @@ class FolderDrive(Drive):
         self.files = natsorted(pictures, key=lambda file: file.name, alg=ns.IGNORECASE)
         if not self.files:
             raise UserError(f"{path} holds no images; if it holds recordings or videos, name the files themselves")
-        self.rows = read_labels(Path(f"{path.resolve()}.csv"))
+        self.rows = read_labels(Path(f"{path.resolve()}.csv"), self)
 
     def count(self) -> int:
         return len(self.files)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from drivewatch.drives.drive import Sample
+from drivewatch.drives.drive import Drive, Sample
 from drivewatch.errors import UserError, explain
 from drivewatch.images import Image, encode
 from drivewatch.messages import Frame
@@ -22,16 +22,21 @@ class Row(BaseModel):
     factors: dict[str, float] = {}
 
 
-def read_labels(path: Path) -> dict[int, Row]:
+def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
     """Rows by frame number; none if there is no such file."""
     if not path.is_file():
         return {}
     try:
-        return _rows(path, path.read_text(encoding="utf-8-sig").splitlines())
+        rows = _rows(path, path.read_text(encoding="utf-8-sig").splitlines())
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
     except csv.Error as error:
         raise UserError(f"{path}: {error}") from error
+    if rows and max(rows) >= (frames := drive.count()):
+        raise UserError(
+            f"{path} labels frame {max(rows)}, but {drive.path} has {frames} frames, and frames count from 0"
+        )
+    return rows
 
 
 def _rows(path: Path, lines: list[str]) -> dict[int, Row]:

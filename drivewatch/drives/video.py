@@ -17,7 +17,7 @@ class VideoDrive(Drive):
         with self._open() as container:
             if not container.streams.video:
                 raise UserError(f"{path} holds no video")
-        self.rows = read_labels(path.with_suffix(".csv"))
+        self.rows = read_labels(path.with_suffix(".csv"), self)
 
     @contextmanager
     def _open(self) -> Iterator[av.container.InputContainer]:

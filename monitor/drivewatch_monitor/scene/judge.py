@@ -33,7 +33,12 @@ class Accumulator:
         self.surprises: deque[float] = deque(maxlen=window)
         self.cusum = Cusum(channel.drift, channel.cap)
         self.fired = False
-        self.pushing = False
+
+    @property
+    def pushing(self) -> bool:
+        """Whether a window full of frames like the latest would add evidence."""
+        frames = len(self.surprises)
+        return log_mixture_martingale(self.surprises[-1] * frames, frames) > self.channel.drift
 
     def update(self, frame_surprise: float) -> Evidence:
         self.surprises.append(min(frame_surprise, self.channel.max_surprise))
@@ -41,7 +46,6 @@ class Accumulator:
         value = self.cusum.update(log_martingale)
         # Holding until S is back at zero keeps a borderline shift from flickering.
         self.fired = value > self.channel.threshold or (self.holds and self.fired and value > 0)
-        self.pushing = self.surprises[-1] * len(self.surprises) > self.channel.drift
         p = math.exp(-min(frame_surprise, EXP_UNDERFLOW))
         return Evidence(p_value=p, log_martingale=log_martingale, cusum=value, threshold=self.channel.threshold)
 

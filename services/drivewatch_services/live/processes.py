@@ -93,8 +93,8 @@ PROCESSES = {
         Process("scene-monitor", 1, _scene_monitor, (Frame,), answers_with=Verdict),
         Process("controller", 1, _controller, (Frame,), answers_with=Steering, wanted=_steers),
         Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
-        Process(RECORDER, 2, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
-        Process(BRIDGE, 3, _bridge, (Command,)),
+        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
+        Process(BRIDGE, 2, _bridge, (Command,)),
     )
 }
 

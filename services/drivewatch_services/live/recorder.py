@@ -1,5 +1,6 @@
 """Records every topic of a live run."""
 
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
@@ -7,39 +8,49 @@ from pathlib import Path
 
 from drivewatch.messages import Message
 from drivewatch.node import Node
-from drivewatch.recording import RecordingWriter
+from drivewatch.recording import SCHEMA_BYTES, RecordingWriter
 
 FLUSH_S = 0.5
-ROOM_BYTES = 2**21
-"""Kept free under the cap, for the chunk that is still in memory and for the index."""
 
 
 class Recorder(Node):
+    """It begins the file with the first frame, so a run that fails to start leaves none."""
+
     def __init__(self, path: Path, max_mb: float, source: str) -> None:
-        # After a restart the first file is still there, and stays as it is.
+        # After a restart the earlier file is still there: it stays as it is, and counts towards the cap.
         names = (path.with_stem(f"{path.stem}-{part}") if part > 1 else path for part in count(1))
         self.room_bytes = max_mb * 1e6
         while (name := next(names)).exists():
             self.room_bytes -= name.stat().st_size
-        self.writer: RecordingWriter | None = RecordingWriter(name, source)
-        self.max_mb, self.flushed = max_mb, 0.0
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+        self.path, self.source = name, source
+        self.full = f"the recording ended at its cap of {max_mb:g} MB"
+        self.problem = self.full if self.room_bytes < SCHEMA_BYTES else ""
+        self.writer: RecordingWriter | None = None
+        self.flushed = 0.0
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
-        try:
-            for message in inbox:
-                if self.writer and self.writer.size_bytes + ROOM_BYTES > self.room_bytes:
-                    self.problem = f"the recording ended at its cap of {self.max_mb:g} MB"
+        if not self.problem:
+            try:
+                self._record(inbox, now)
+            except OSError as error:
+                self.problem = f"the recording ended: {error.strerror}"
+                with suppress(OSError):
                     self.close()
-                if self.writer:
-                    self.writer.write(message)
-            if self.writer and now - self.flushed >= FLUSH_S:
-                self.writer.flush()
-                self.flushed = now
-        except OSError as error:
-            self.problem = f"the recording ended: {error.strerror}"
-            with suppress(OSError):
-                self.close()
         return []
+
+    def _record(self, inbox: Sequence[Message], now: float) -> None:
+        if self.writer is None:
+            if all(message.frame < 0 for message in inbox):
+                return
+            self.writer = RecordingWriter(self.path, self.source, self.room_bytes)
+        if not all(map(self.writer.write, inbox)):
+            self.problem = self.full
+            self.close()
+        elif now - self.flushed >= FLUSH_S:
+            self.writer.flush()
+            self.flushed = now
 
     def close(self) -> None:
         writer, self.writer = self.writer, None

@@ -53,7 +53,7 @@ class Camera:
         """Sky, clouds and hills all round, and one picture's width again so that any view is one slice."""
         around = round(2 * math.pi * self.focal)
         height = np.linspace(1, 0, self.horizon, dtype=np.float32)[:, None, None]
-        sky = np.float32(AIR) + height**0.7 * np.subtract((228, 168, 112), AIR, dtype=np.float32)
+        sky = np.array(AIR, np.float32) + height**0.7 * np.subtract((228, 168, 112), AIR, dtype=np.float32)
         clouds = sum(
             cv2.resize(rng.random((5 * k, 14 * k), np.float32), (around, self.horizon), interpolation=cv2.INTER_CUBIC)
             / k
@@ -82,7 +82,7 @@ class Camera:
         self.position = traffic.ego.position + FORWARD_M * np.array([math.cos(self.heading), math.sin(self.heading)])
         x = traffic.along(traffic.ego) + FORWARD_M
         extinction = 1 / 700 + 0.35 * fog**2
-        image = np.empty((self.height, self.width, 3), np.uint8)
+        image: Image = np.empty((self.height, self.width, 3), np.uint8)
         left = round((self.heading + math.pi) % (2 * math.pi) * self.focal)  # the seam is behind the car
         image[: self.horizon] = self.panorama[:, left : left + self.width]
         self._ground(image, x)
@@ -152,4 +152,4 @@ class Camera:
 
 
 def _fixed(pixels: Points) -> Points:
-    return (pixels.clip(-20_000, 20_000) * 2**SUBPIXEL_BITS).astype(np.int32)
+    return np.asarray(pixels.clip(-20_000, 20_000) * 2**SUBPIXEL_BITS, np.int32)

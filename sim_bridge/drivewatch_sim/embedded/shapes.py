@@ -48,7 +48,7 @@ def box(low: ArrayLike, high: ArrayLike, colour: ArrayLike, faces: slice = slice
     corners = _FACES[faces].astype(float)
     corners[..., :2] += (1 - 2 * corners[..., :2]) * taper * corners[..., 2:]
     quads = np.asarray(low) + corners * np.subtract(high, low)
-    return Shape(quads, np.outer(_SHADES[faces], colour), np.zeros((len(quads), 2)))
+    return Shape(quads, np.outer(_SHADES[faces], np.asarray(colour)), np.zeros((len(quads), 2)))
 
 
 def panel(bottom: tuple[float, float], top: tuple[float, float], colour: ArrayLike) -> Shape:

@@ -22,7 +22,7 @@ from drivewatch_monitor.scene.statistics import TAIL_SHARE, log_mixture_martinga
 from drivewatch_monitor.scene.view import view
 
 MAX_TABLE = 10_000
-LEAST_STRENGTH_SCALE, LEAST_DISTANCE_SCALE = 0.025, 0.3
+LEAST_STRENGTH_SCALE, LEAST_DISTANCE_SCALE = 0.034, 0.35
 """Where nominal scores hardly vary, a fitted tail would make a trifle look impossible."""
 ODD_EXCESS = 6.0
 """A peak counts for at most this many times the median excess."""

@@ -64,7 +64,7 @@ def _batches(
 
 def _train(examples: list[Example], lessons: list[Lesson], steps: int, seed: int, track: Track) -> FactorVae:
     torch.manual_seed(seed)
-    vae = FactorVae(len(lessons)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    vae = FactorVae(len(lessons)).to(memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(vae.parameters(), weight_decay=0.02, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps, pct_start=0.15)
     for views, targets in track(_batches(examples, lessons, BATCH_SHIFTS, steps, seed), "Training the β-VAE", steps):

@@ -29,6 +29,8 @@ class Lesson:
     channel: str
     overlay: Callable[[Image, float, Generator], Image] | None = None
     weight: float = 0.0
+    company: float = 1.0
+    """How much likelier it is to be drawn as one of two: bad weather and bad light often come together."""
     stirs: tuple[str, ...] = ()
     """Units that this overlay may fairly move a little, and that are not graded on it."""
     labels: tuple[float, float] | None = None
@@ -40,8 +42,8 @@ class Lesson:
 SYNTHETIC = (
     Lesson("strange", DETECTOR, estrange, 2.0),
     Lesson("fog", "fog", overlays.fog, 1.0, stirs=("blur",)),
-    Lesson("rain", "rain", overlays.rain, 1.7, stirs=("blur", "illumination-")),
-    Lesson("illumination-", "illumination", overlays.darken, 1.2, falling=True),
+    Lesson("rain", "rain", overlays.rain, 1.7, company=2, stirs=("blur", "illumination-")),
+    Lesson("illumination-", "illumination", overlays.darken, 1.0, company=4, falling=True),
     Lesson("illumination+", "illumination", overlays.brighten, 1.0),
     Lesson("occlusion", "occlusion", overlays.occlude, 1.6),
     Lesson("blur", "blur", overlays.blur, 0.8),
@@ -78,7 +80,7 @@ def vary(image: Image, rng: Generator) -> Image:
     if rng.random() < 0.5:
         image = cv2.flip(image, 1)
     if rng.random() < 0.5:
-        dx, dy = rng.integers(-width // 12, width // 12 + 1), rng.integers(-height // 20, height // 20 + 1)
+        dx, dy = round(width * rng.uniform(-0.08, 0.08)), round(height * rng.uniform(-0.05, 0.05))
         padded = cv2.copyMakeBorder(image, max(dy, 0), max(-dy, 0), max(dx, 0), max(-dx, 0), cv2.BORDER_REFLECT)
         image = padded[max(-dy, 0) :, max(-dx, 0) :][:height, :width]
     image = tone(image, LEVELS * rng.uniform(0.92, 1.08), np.exp(rng.normal(0, 0.012, 3)))
@@ -103,6 +105,8 @@ def exercise(example: Example, lessons: list[Lesson], rng: Generator, shifts: in
         elif lesson.labels:
             targets[index] = np.nan
     weights = np.array([lesson.weight for lesson in lessons])
+    if shifts > 1:
+        weights *= [lesson.company for lesson in lessons]
     drawn = {lessons[i].channel: i for i in rng.choice(len(lessons), shifts, replace=False, p=weights / weights.sum())}
     if DETECTOR in drawn:
         # In a place that is strange all over, nothing shows that a smooth or pale patch is the camera's fault.

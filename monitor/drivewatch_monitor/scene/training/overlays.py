@@ -27,7 +27,7 @@ def rain(image: Image, strength: float, rng: Generator) -> Image:
     mask = np.zeros((height, width), np.uint8)
     lines = np.stack([starts, ends], axis=1).astype(np.int32)
     cv2.polylines(mask, list(lines), False, 255, thickness, cv2.LINE_AA if rng.random() < 0.3 else cv2.LINE_8)
-    water = flat(image, rng.uniform(165, 255) + rng.uniform(0, 15) * np.array([1, 0, -1]))
+    water = flat(image, rng.uniform(180, 255) + rng.uniform(0, 15) * np.array([1, 0, -1]))
     image = blend(image, water, mask * np.float32(opacity / 255))
     if rng.random() < 0.5:
         image = soften(image, rng.uniform(0.4, 0.6 + 0.9 * strength))

@@ -19,7 +19,7 @@ def between(mild: float, severe: float, strength: float) -> float:
 
 def tone(image: Image, curve: Image, tint: ArrayLike = (1, 1, 1)) -> Image:
     """Map each level through a curve of 256 values, times a gain per colour."""
-    return cv2.LUT(image, np.clip(np.outer(curve, tint) + 0.5, 0, 255).astype(np.uint8)[None])
+    return cv2.LUT(image, np.clip(np.outer(curve, np.asarray(tint)) + 0.5, 0, 255).astype(np.uint8)[None])
 
 
 def clouds(size: Size, cells: int, rng: Generator) -> Image:

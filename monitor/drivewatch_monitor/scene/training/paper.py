@@ -121,7 +121,7 @@ def _train(
     examples: list[Example], footage: Footage, size: int, units: int, beta: float, steps: int, label: str
 ) -> PaperVae:
     torch.manual_seed(footage.seed)
-    vae: PaperVae = PaperVae(size, units).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    vae: PaperVae = PaperVae(size, units).to(memory_format=torch.channels_last)
     optimiser = torch.optim.Adam(vae.parameters(), 1e-3, fused=True)
     for _ in footage.track(range(steps), label, steps):
         optimiser.zero_grad()

@@ -50,7 +50,7 @@ def _rearrange(image: Image, strength: float, rng: Generator) -> Image:
     for _ in range(2 + round(2 * strength)):
         centre = rng.uniform((0.2, 0.2), (0.8, 0.8)) * size
         turn = cv2.getRotationMatrix2D(centre.tolist(), rng.choice([rng.normal(0, 20), rng.uniform(0, 360)]), 1)
-        turn[:, 2] += rng.normal(0, 0.3, 2) * size
+        turn[:, 2] = turn[:, 2] + rng.normal(0, 0.3, 2) * size
         material = cv2.warpAffine(image, turn, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REFLECT)
         if rng.random() < 0.3:
             material = soften(material, rng.uniform(0.5, 1.2))
@@ -72,7 +72,7 @@ def _invent(image: Image, strength: float, rng: Generator) -> Image:
     horizon = rng.uniform(0.25, 0.62) * height
     sky = np.array([colour(90, 240, 0.1) * np.exp(rng.uniform(0, 0.45) * np.array([1, 0, -1])), colour(150, 245, 0.06)])
     scene = cv2.resize(np.clip(sky, 0, 255).astype(np.uint8)[:, None], size)
-    land = np.zeros((height, width, 3), np.uint8)
+    land: Image = np.zeros((height, width, 3), np.uint8)
     ridge = horizon - height * rng.uniform(0, 0.7) * rng.random(9) ** 2
     outline = np.column_stack([np.linspace(0, width, 9), ridge]).tolist()
     cv2.fillPoly(land, [np.array([*outline, (width, height), (0, height)], np.int32)], colour())

@@ -12,6 +12,7 @@ CHANNELS = (16, 32, 48, 64)
 FREE_UNITS = 16
 BETA = 1.4
 THUMBNAIL = 4
+ELBO_WEIGHT = 0.3
 CRYING_WOLF = 2.0
 """How much more a unit pays for rising without cause than for any other error."""
 
@@ -96,7 +97,8 @@ class FactorVae(nn.Module):
         elbo = (misfit + BETA * unit_kl(mean, log_variance).sum(1)).mean() / thumbnail.shape[1]
         errors = functional.smooth_l1_loss(factors, targets.nan_to_num(), reduction="none", beta=0.1)
         weights = ~targets.isnan() * torch.where((targets == 0) & (factors > 0), CRYING_WOLF, 1)
-        return 0.3 * elbo + (errors * weights).sum(1).mean()
+        total: Tensor = ELBO_WEIGHT * elbo + (errors * weights).sum(1).mean()
+        return total
 
 
 class Scorer(nn.Module):

@@ -1,0 +1,39 @@
+import pytest
+from hypothesis import settings
+
+from drivewatch.bundle import load_bundle
+from drivewatch.settings import load_settings
+from support import Run, free_addresses, write_config
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def defaults():
+    return load_settings()
+
+
+@pytest.fixture(scope="session")
+def shipped(defaults):
+    return load_bundle(defaults.bundle_path)
+
+
+@pytest.fixture
+def config(tmp_path):
+    """A settings file whose ports no other test or program uses."""
+    return write_config(tmp_path / "settings.toml", free_addresses())
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a drivewatch command, and ends it and its children after the test."""
+    runs = []
+
+    def start(*arguments):
+        runs.append(Run(arguments, tmp_path / f"output-{len(runs)}.txt"))
+        return runs[-1]
+
+    yield start
+    for run in runs:
+        run.end()

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+
+from drivewatch.drives.footage import split
+from drivewatch.manifest import Scene, Unit
+from drivewatch_monitor.scene.judge import Judge
+from drivewatch_monitor.scene.training.calibration import HeldOut, calibrate_to_budget
+
+FPS = 10
+UNITS = [Unit(name=name, channel=name, is_strength=True) for name in ("detector", "rain", "fog")]
+SCENE = Scene(method="default", view=(128, 64), window=4, units=UNITS, channels={})
+
+
+def nominal(minutes, seed, spread=0.1):
+    """Scores that are as correlated from frame to frame as a drive's."""
+    noise = np.random.default_rng(seed).standard_normal((round(minutes * 60 * FPS), len(UNITS)))
+    return spread * lfilter([np.sqrt(1 - 0.9**2)], [1, -0.9], noise, axis=0)
+
+
+def calibrated(scores, budget=2.0):
+    held_out = HeldOut(np.array_split(scores, 6), FPS)
+    return Judge(calibrate_to_budget(b"", SCENE, held_out, budget).scene, held_out.table())
+
+
+def reasons(judge, scores):
+    found = []
+    for row in np.asarray(scores).tolist():
+        judge.update(row)
+        found.append(judge.reasons)
+    return found
+
+
+def onsets(found):
+    return int((np.diff([0, *map(bool, found)]) > 0).sum())
+
+
+@pytest.mark.parametrize(("minutes", "budget"), [(3, 10), (60, 10), (60, 60)])
+def test_the_budget_holds_on_correlated_scores_that_it_has_not_seen(minutes, budget):
+    assert onsets(reasons(calibrated(nominal(minutes, 0), budget), nominal(90, 1))) <= 1.5 * budget
+
+
+def test_a_larger_budget_buys_lower_thresholds():
+    strict, loose = (calibrated(nominal(5, 0), budget).scene.channels for budget in (0.1, 50))
+    assert all(loose[name].drift < strict[name].drift for name in strict)
+
+
+def test_short_footage_reports_the_rate_that_it_can_demonstrate():
+    rates = calibrated(nominal(3, 0)).scene.false_alarms
+    assert (rates.budget_per_hour, rates.held_out_alarms) == (2, 0)
+    assert rates.demonstrated_per_hour == pytest.approx(-np.log(0.05) / (3 / 60))
+
+
+@pytest.mark.parametrize("odd", [[100], [100, 700, 1500], list(range(300, 310))])
+def test_a_few_odd_frames_do_not_deafen_it(odd):
+    scores = nominal(3, 0, spread=0.05)
+    scores[odd] = 50
+    assert reasons(calibrated(scores), [[0, 0.6, 0]] * 6)[-1] == ["rain"]
+
+
+def test_scores_that_never_vary_do_not_make_a_trifle_an_alarm():
+    assert not any(reasons(calibrated(np.zeros((600, 3))), [[0.05, 0.05, 0.05]] * 200))
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_a_glitch_is_no_alarm_however_extreme(length):
+    quiet = [[0, 0, 0]] * 10
+    assert not any(reasons(calibrated(nominal(3, 0)), (quiet + [[1e6] * 3] * length) * 5 + quiet))
+
+
+def test_a_shift_alarms_within_four_frames_and_clears_within_six_with_its_reason_kept():
+    found = reasons(calibrated(nominal(3, 0, 0.02)), [[0, 0, 0]] * 10 + [[0, 0.8, 0]] * 500 + [[0, 0, 0]] * 10)
+    assert all(each == ["rain"] for each in found[14:510])
+    assert not any(found[:10] + found[516:])
+    assert {tuple(each) for each in found} == {(), ("rain",)}
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [([0, 0.7, 0.6], ["rain", "fog"]), ([0, 1, 0.3], ["rain"]), ([1, 0.3, 0], ["unknown"]), ([1, 0, 0.8], ["fog"])],
+)
+def test_a_reason_is_named_only_if_it_accounts_for_the_shift(scores, expected):
+    assert reasons(calibrated(nominal(3, 0, 0.01)), [scores] * 20)[-1] == expected
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=14).filter(lambda n: sum(n) >= 200), st.integers(0, 9))
+def test_training_and_held_out_frames_are_never_neighbours(lengths, seed):
+    training, held_out = split(lengths, seed)
+    assert training and held_out
+    for ours in training:
+        assert 0 <= ours.start < ours.stop <= lengths[ours.drive]
+        for theirs in held_out:
+            assert ours.drive != theirs.drive or max(ours.start - theirs.stop, theirs.start - ours.stop) >= 6

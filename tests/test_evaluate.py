@@ -1,0 +1,76 @@
+import json
+
+import pytest
+
+from drivewatch.messages import Verdict
+from drivewatch_services.evaluation import safety
+from drivewatch_services.evaluation.evaluate import Evaluation
+from drivewatch_services.evaluation.safety import Outcome, Trial
+from drivewatch_services.evaluation.scoring import score_case, total
+from drivewatch_services.evaluation.tables import print_evaluation
+from support import cli, observe, pictures, write_video
+
+NAMES = {".": [], "r": ["rain"], "f": ["fog"]}
+
+
+def case(labels, alarms):
+    """One letter a second."""
+    verdicts = [Verdict(time=t, state="clear" if a == "." else "alarm", reasons=NAMES[a]) for t, a in enumerate(alarms)]
+    return score_case("case", zip((NAMES[label] for label in labels), verdicts, strict=True))
+
+
+def test_the_figures_of_a_case_worked_out_by_hand():
+    scores = total([case("....rrrrrrrrrr......ffff", ".f....rrrrrrrrr....r..rr")])
+    assert (scores.precision, scores.recall) == pytest.approx((10 / 13, 10 / 14))
+    assert scores.f1 == pytest.approx(20 / 27)
+    assert scores.cases[0].false_alarm_times == [1, 19]
+    assert scores.nominal_hours * 3600 == pytest.approx(6)
+    assert [(s.caught, s.delay_frames, s.recovery_frames) for s in scores.cases[0].shifts] == [
+        (True, 2, 1),
+        (False, 2, None),
+    ]
+    assert scores.confusion == {"rain": {"rain": 1}, "fog": {"rain": 1}}
+
+
+def test_an_alarm_that_never_clears_becomes_a_false_one():
+    assert case("rr........", "rrrrrrrrrr").false_alarm_times == [5]
+
+
+def test_no_false_alarms_still_has_an_upper_bound_and_no_made_up_f1():
+    scores = total([case("." * 3601, "." * 3601)])
+    assert scores.false_alarms_per_hour_interval == pytest.approx((0, 3.689), abs=1e-3)
+    assert scores.f1 is None
+
+
+def test_always_stopping_shows_in_the_safety_figures(capsys):
+    def trial(kind, departure_s=None, alarm_s=None):
+        off = Outcome(departure_s=departure_s, alarm_s=alarm_s, distance_m=100)
+        return Trial(kind=kind, seed=0, off=off, on=Outcome(stops=1, distance_m=10))
+
+    found = safety.total([trial("fog", 9, 6), trial("fog", 9), trial("rain"), trial("nominal")])
+    assert (found.departures_off, found.prevented, found.preceded_by_alarm, found.median_warning_s) == (2, 2, 1, 3)
+    assert (found.needless_stops, found.nominal_stops, found.nominal_distance_kept) == (1, 1, 0.1)
+    print_evaluation(Evaluation(budget_per_hour=2, alarms=None, lane_keeping=None, safety=found))
+    assert "nominal scenarios: 10.0%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kind", ["occlusion", "frozen"])
+def test_the_supervisor_prevents_a_departure(defaults, kind):
+    scenario = dict(safety.plan(defaults, len(safety.WORST), first_seed=6000))[kind]
+    trial = safety.run_trial(defaults, kind, scenario)
+    assert trial.off.warning_s > 0
+    assert trial.on.departure_s is None
+
+
+def test_evaluate_takes_labelled_videos_and_scenarios(tmp_path, defaults):
+    dark = observe(seconds=5, episodes=[{"start_s": 1, "end_s": 3, "set": {"illumination": 0.3}}])
+    video = write_video(tmp_path / "[red]dark.mp4", pictures(dark))
+    arguments = ("evaluate", video, "paper-rain", "--bundle", defaults.bundle_path)
+    assert "has no label" in cli(*arguments, ok=False).stderr
+    assert "[red]dark.mp4: false alarms at 1." in cli(*arguments, "--nominal").stdout
+
+    video.with_suffix(".csv").write_text("frame,shift\n" + "".join(f"{n},illumination\n" for n in range(20, 60)))
+    scores = json.loads(cli(*arguments, "--nominal", "--json").stdout)["alarms"]
+    assert scores["confusion"] == {"illumination": {"illumination": 1}, "rain": {"rain": 1}}
+    assert (scores["caught"], scores["false_alarms"]) == (2, 0)
+    assert scores["f1"] > 0.95

@@ -1,0 +1,115 @@
+"""`collect`, `fit` and `replay`, as a user runs them. The fits are short, so they test the path and not the quality."""
+
+import json
+import signal
+
+import cv2
+import pytest
+
+from drivewatch.bundle import load_bundle
+from drivewatch.drives import open_drives
+from drivewatch.settings import CameraSettings
+from support import cli, observe, pictures, shades, write_video
+
+SMALL = CameraSettings(width=160, height=90, fps=20)
+
+
+def verdicts_of(drive, bundle):
+    return [json.loads(line) for line in cli("replay", drive, "--bundle", bundle, "--jsonl").stdout.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def collected(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("collected")
+    (folder / "small.toml").write_text("[camera]\nwidth = 160\nheight = 90\n[collect]\ndrives = 3\nseconds = 12\n")
+    cli("collect", "--config", folder / "small.toml", "--out", folder / "drives")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def dusk(tmp_path_factory):
+    episodes = [{"start_s": 2, "end_s": 4, "set": {"illumination": 0.15}}]
+    return write_video(
+        tmp_path_factory.mktemp("dusk") / "dusk.mp4", pictures(observe(SMALL, seconds=6, episodes=episodes))
+    )
+
+
+def test_collect_labels_every_frame_and_overwrites_nothing(collected):
+    drives = open_drives([collected / "drives"])
+    samples = [sample for drive in drives for sample in drive.samples()]
+    assert (len(drives), len(samples)) == (3, 720)
+    assert all(sample.steering is not None and sample.shift == [] and "rain" in sample.factors for sample in samples)
+    again = cli("collect", "--config", collected / "small.toml", "--out", collected / "drives", ok=False)
+    assert "already exists" in again.stderr
+
+
+def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
+    done = cli("fit", collected / "drives", "--controller", "--steps", 250, "--out", tmp_path / "bundle")
+    assert "Training the β-VAE: 250/250" in done.stderr
+    assert "2 an hour asked for" in done.stdout and "extrapolated" in done.stdout
+    manifest = load_bundle(tmp_path / "bundle").manifest
+    assert manifest.controller.held_out_error < 0.06
+    assert "time_of_day" in manifest.scene.channels
+    assert str(collected) not in (tmp_path / "bundle" / "manifest.json").read_text()
+
+    verdicts = verdicts_of(dusk, tmp_path / "bundle")
+    assert [verdict["frame"] for verdict in verdicts] == list(range(120))
+    assert all("illumination" in verdict["reasons"] for verdict in verdicts[48:80])
+    assert "alarm: " in cli("replay", dusk, "--bundle", tmp_path / "bundle").stdout
+    scores = cli("evaluate", "--nominal-hours", 0.002, "--bundle", tmp_path / "bundle", "--json")
+    assert json.loads(scores.stdout)["lane_keeping"]["kilometres"] > 0.03
+
+
+def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tmp_path):
+    (tmp_path / "images").mkdir()
+    for number, picture in enumerate(pictures(observe(SMALL, seconds=10))):
+        cv2.imwrite(str(tmp_path / "images" / f"{number}.png"), picture)
+    for name in ("a", "b"):
+        cli("fit", tmp_path / "images", "--steps", 20, "--false-alarms-per-hour", 30, "--out", tmp_path / name)
+    assert load_bundle(tmp_path / "a").manifest == load_bundle(tmp_path / "b").manifest
+    assert load_bundle(tmp_path / "a").manifest.scene.false_alarms.budget_per_hour == 30
+    (tmp_path / "images" / "0.png").unlink()
+    assert "199 frames" in cli("fit", tmp_path / "images", "--out", tmp_path / "c", ok=False).stderr
+
+
+def test_the_papers_method_fits_and_runs_its_experiments(collected, tmp_path):
+    cli("fit", collected / "drives", "--method", "paper", "--encoder-size", 32, "--steps", 30, "--out", tmp_path / "b")
+    scene = load_bundle(tmp_path / "b").manifest.scene
+    constants = {name: (channel.drift, channel.threshold) for name, channel in scene.channels.items()}
+    assert constants == {"detector": (14, 100), "rain": (18, 130), "illumination": (18, 130), "time_of_day": (18, 130)}
+    assert scene.window == 20
+    assert len(scene.training["detector_units"]) == 9
+    assert set(scene.training["rain_units"]) < set(scene.training["detector_units"])
+
+    done = cli("paper", "--bundle", tmp_path / "b", "--config", collected / "small.toml", "--out", tmp_path)
+    assert "91.1%" in done.stdout
+    assert len(json.loads((tmp_path / "experiments-paper.json").read_text())["cases"]) == 4
+    assert cv2.imread(str(tmp_path / "experiments-paper.png")).std() > 10
+
+
+def test_the_papers_method_needs_no_labels(tmp_path):
+    video = write_video(tmp_path / "a.mp4", pictures(observe(SMALL, seconds=10)))
+    cli("fit", video, "--method", "paper", "--encoder-size", 32, "--steps", 20, "--out", tmp_path / "b")
+    assert set(verdicts_of(video, tmp_path / "b")[0]["factors"]) == {"rain", "illumination"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_fit_leaves_nothing(start, collected, tmp_path, number):
+    run = start("fit", collected / "drives", "--out", tmp_path / "out" / "bundle")
+    run.says("Reading frames")
+    run.popen.send_signal(number)
+    assert run.wait() != 0
+    assert not list((tmp_path / "out").iterdir())
+
+
+def test_unfit_drives_are_refused_with_the_cause(tmp_path):
+    wide, square = (write_video(tmp_path / f"{w}.mp4", shades(200, (w, 32))) for w in (64, 32))
+
+    def refusal(*arguments):
+        return cli("fit", *arguments, "--out", tmp_path / "bundle", ok=False).stderr
+
+    assert "32.mp4, frame 0: the frame is 32x32" in refusal(wide, square)
+    assert "needs steering labels" in refusal(wide, "--controller")
+    (tmp_path / "64.csv").write_text("frame,shift\n150,rain\n")
+    assert "frame 150 is labelled as a shift" in refusal(wide)
+    assert not (tmp_path / "bundle").exists()

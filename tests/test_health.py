@@ -1,0 +1,42 @@
+import pytest
+
+from drivewatch.messages import Frame, Heartbeat, Verdict
+from drivewatch_services.live.health import Health
+
+
+def last_alarm(seconds=3, beats=True, answers=True, latency_ms=2, frames=True, problem=""):
+    """One healthy second, and then what the arguments describe."""
+    health, alarms = Health({"bridge": None, "scene-monitor": Verdict}, {"scene-monitor": 30}, 0.3), []
+    for number in range(20 * seconds):
+        well, frame = number < 20, Frame(frame=number, jpeg=b"")
+        inbox = [Heartbeat(service="bridge", problem=problem)]
+        inbox += [Heartbeat(service="scene-monitor")] * (well or beats)
+        inbox += [frame] * (well or frames)
+        inbox += [Verdict(frame=number, state="clear", latency_ms=2 if well else latency_ms)] * (well or answers)
+        alarms += health.step(inbox, number / 20)
+    assert len(alarms) >= seconds
+    return alarms[-1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "field"),
+    [({"beats": False, "answers": False}, "dead"), ({"answers": False}, "stale"), ({"latency_ms": 40}, "over_budget")],
+)
+def test_each_fault_is_reported_under_its_own_name(fault, field):
+    alarm = last_alarm(**fault)
+    assert alarm.alarm
+    assert getattr(alarm, field) == alarm.dead + alarm.stale + alarm.over_budget == ["scene-monitor"]
+
+
+def test_a_paused_simulator_is_healthy():
+    assert last_alarm(seconds=10, frames=False, answers=False).state == "clear"
+
+
+def test_a_services_own_trouble_is_passed_on():
+    alarm = last_alarm(problem="disk full")
+    assert (alarm.state, alarm.problems) == ("alarm", {"bridge": "disk full"})
+
+
+def test_start_up_is_a_state_of_its_own_but_not_for_ever():
+    health = Health({"bridge": None}, {}, 0.3)
+    assert [health.step([], now)[0].state for now in (100, 110, 140)] == ["starting", "starting", "alarm"]

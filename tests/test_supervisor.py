@@ -1,0 +1,98 @@
+from itertools import groupby
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivewatch.messages import Command, Frame, Steering, Verdict
+from drivewatch.settings import load_settings
+from drivewatch_controller.supervisor import Supervisor
+from drivewatch_sim.bridge import Bridge
+from drivewatch_sim.embedded.world import EmbeddedWorld
+from drivewatch_sim.scenario import Scenario
+
+SETTINGS = load_settings().supervisor
+FPS = 20
+
+
+def commands(*script, wall_s_per_frame=1 / FPS):
+    """Each step of the script is a number of seconds, and a state, an alarm's reason, or what is missing."""
+    supervisor, found = Supervisor(SETTINGS), []
+    for number, what in enumerate(what for seconds, what in script for _ in range(round(seconds * FPS))):
+        now = number * wall_s_per_frame
+        frame = Frame(run_id="a", frame=number, time=number / FPS, captured=now, jpeg=b"")
+        state = "alarm" if what in ("rain", "unknown") else "clear" if what.startswith("no ") else what
+        inbox = [frame]
+        if what != "no verdicts":
+            inbox.append(Verdict(**frame.origin(), state=state, reasons=[what] * (state == "alarm")))
+        if what != "no steering":
+            inbox.append(Steering(**frame.origin(), steering=0.25))
+        found += supervisor.step(inbox, now) + supervisor.step([], now + 0.9 * wall_s_per_frame)
+    return found
+
+
+def modes(found):
+    return [mode for mode, _ in groupby(command.mode for command in found)]
+
+
+def first(found, mode, after=0):
+    return next(command for command in found if command.mode == mode and command.time >= after)
+
+
+def test_the_car_waits_for_a_clear_verdict_and_then_gets_the_steering():
+    found = commands((1, "starting"), (1, "clear"))
+    assert [(command.speed_share, command.steering) for command in found] == [(0, 0.25)] * 20 + [(1, 0.25)] * 20
+
+
+def test_an_alarm_slows_then_stops_and_the_car_resumes_once_clear_has_lasted():
+    found = commands((1, "clear"), (6, "rain"), (3, "clear"))
+    assert modes(found) == ["driving", "slowed", "stopped", "driving"]
+    assert (first(found, "slowed").time, first(found, "slowed").cause) == (1, "rain")
+    assert first(found, "stopped").time == pytest.approx(1 + SETTINGS.stop_after_s, abs=0.06)
+    assert first(found, "driving", after=7).time == pytest.approx(7 + SETTINGS.resume_after_s, abs=0.06)
+
+
+def test_a_flickering_alarm_counts_as_one():
+    assert modes(commands((1, "clear"), *[(0.5, "rain"), (0.3, "clear")] * 8)) == ["driving", "slowed", "stopped"]
+
+
+@pytest.mark.parametrize("fault", ["no verdicts", "no steering", "unavailable"])
+def test_silence_stops_the_car(fault):
+    found = commands((1, "clear"), (2, fault), (2, "clear"))
+    assert modes(found) == ["driving", "stopped", "driving"]
+    assert first(found, "stopped").time <= 1.05 + SETTINGS.timeout_s
+    assert fault in first(found, "stopped").cause
+
+
+def test_a_slow_simulator_is_not_a_dead_service():
+    assert modes(commands((2, "clear"), wall_s_per_frame=5)) == ["driving"]
+
+
+def test_only_a_strange_place_is_crept_out_of_and_only_a_few_times():
+    assert modes(commands((1, "clear"), (120, "unknown")))[2:] == ["stopped", "creeping"] * 3 + ["stopped"]
+    assert modes(commands((1, "clear"), (120, "rain")))[2:] == ["stopped"]
+
+
+STEPS = ["clear", "starting", "unavailable", "rain", "unknown", "no verdicts", "no steering"]
+
+
+@given(st.lists(st.tuples(st.sampled_from([0.05, 0.2, 1.5]), st.sampled_from(STEPS)), min_size=1, max_size=12))
+def test_full_speed_needs_a_recent_clear_verdict(script):
+    told = [what for seconds, what in script for _ in range(round(seconds * FPS))]
+    for command in commands(*script):
+        if command.speed_share == 1:
+            recent = told[max(0, command.frame - round(SETTINGS.timeout_s * FPS) - 1) : command.frame + 1]
+            assert [what for what in recent if what != "no verdicts"][-1] in ("clear", "no steering")
+
+
+def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
+    bridge = Bridge(EmbeddedWorld(Scenario(traffic=0), defaults.camera), "a", timeout_s=0.3)
+    inbox, speeds = [], []
+    for number in range(110):
+        truth, frame = bridge.step(inbox, number / FPS + 1e-6 * number)
+        command = Command(**frame.origin(), steering=truth.steering, speed_share=1, mode="driving")
+        inbox = [command] if number < 60 else []
+        speeds.append(frame.speed_mps)
+    assert speeds[60] > 7
+    assert speeds.index(max(speeds)) <= 60 + 0.4 * FPS
+    assert speeds[-1] == 0
