@@ -4,18 +4,24 @@ import hashlib
 import json
 import shutil
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pydantic import ValidationError
 
 from drivewatch.errors import UserError, explain
-from drivewatch.manifest import FORMAT_VERSION, Manifest
+from drivewatch.manifest import FORMAT_VERSION, Manifest, Section
 
 MANIFEST = "manifest.json"
 SCENE_MODEL = "scene.onnx"
 SCENE_CALIBRATION = "scene-calibration.npz"
 CONTROLLER_MODEL = "controller.onnx"
+OBJECTS = "objects"
+"""The folder of the object checker, which is fitted and replaced by itself."""
+
+M = TypeVar("M", bound=Section)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,24 @@ class Bundle:
 
 
 def load_bundle(folder: Path) -> Bundle:
+    if (folder / OBJECTS).is_dir() and not (folder / MANIFEST).exists():
+        raise UserError(f"{folder} holds an object detector but no scene monitor; add one with `drivewatch fit`")
+    manifest = read_manifest(folder, Manifest)
+    names = (SCENE_MODEL, SCENE_CALIBRATION, *([CONTROLLER_MODEL] if manifest.controller else []))
+    return Bundle(manifest, read_files(folder, names, manifest.sha256))
+
+
+def check_destination(folder: Path, replace: bool) -> None:
+    """Refuse a place where saving would fail or lose something. Call it before the long work, too."""
+    check_replaceable(folder, (SCENE_MODEL, SCENE_CALIBRATION, CONTROLLER_MODEL), replace, "a bundle")
+
+
+def save_bundle(bundle: Bundle, folder: Path, replace: bool = False) -> None:
+    check_destination(folder, replace)
+    write_folder(folder, bundle.manifest, bundle.files)
+
+
+def read_manifest(folder: Path, model: type[M]) -> M:
     path = folder / MANIFEST
     if not path.is_file():
         raise UserError(f"{folder} is not a bundle: it has no {MANIFEST}")
@@ -32,48 +56,50 @@ def load_bundle(folder: Path) -> Bundle:
         fields = json.loads(path.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} has bundle format {fields['format_version']}; it needs a newer drivewatch")
-        manifest = Manifest.model_validate(fields)
+        return model.model_validate(fields)
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {explain(error)}") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
+
+
+def read_files(folder: Path, names: Iterable[str], sha256: dict[str, str]) -> dict[str, bytes]:
     files = {}
-    for name in (SCENE_MODEL, SCENE_CALIBRATION, *([CONTROLLER_MODEL] if manifest.controller else [])):
+    for name in names:
         if not (folder / name).is_file():
             raise UserError(f"{folder / name} is missing from its bundle")
         files[name] = (folder / name).read_bytes()
-        if hashlib.sha256(files[name]).hexdigest() != manifest.sha256.get(name):
+        if hashlib.sha256(files[name]).hexdigest() != sha256.get(name):
             raise UserError(f"{folder / name} is damaged: it does not match the hash in {MANIFEST}")
-    return Bundle(manifest, files)
+    return files
 
 
-def check_destination(folder: Path, replace: bool) -> None:
-    """Refuse a place where saving would fail or lose something. Call it before the long work, too."""
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+def check_replaceable(folder: Path, ours: Iterable[str], replace: bool, kind: str) -> None:
+    if folder.exists() and not (folder.is_dir() and all(path.name == OBJECTS for path in folder.iterdir())):
         if not (folder / MANIFEST).is_file():
             raise UserError(f"{folder} exists and is not a bundle; choose another --out")
         if not replace:
-            raise UserError(f"{folder} already holds a bundle; choose another --out, or pass --replace")
-        ours = {MANIFEST, SCENE_MODEL, SCENE_CALIBRATION, CONTROLLER_MODEL}
-        if others := sorted(path.name for path in folder.iterdir() if path.name not in ours):
+            raise UserError(f"{folder} already holds {kind}; choose another --out, or pass --replace")
+        if others := sorted({path.name for path in folder.iterdir()} - {MANIFEST, OBJECTS, *ours}):
             raise UserError(f"replacing {folder} would delete {', '.join(others)}; choose another --out")
     parent = folder.resolve().parent
     parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=parent).close()
 
 
-def save_bundle(bundle: Bundle, folder: Path, replace: bool = False) -> None:
-    """Write beside the destination and rename, so that the bundle appears whole or not at all."""
-    check_destination(folder, replace)
+def write_folder(folder: Path, manifest: Section, files: dict[str, bytes]) -> None:
+    """Write beside the destination and rename, so that the folder appears whole or not at all."""
     folder = folder.resolve()
-    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in bundle.files.items()}
-    manifest = bundle.manifest.model_copy(update={"sha256": hashes}).model_dump_json(indent=1) + "\n"
+    hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
+    text = manifest.model_copy(update={"sha256": hashes}).model_dump_json(indent=1) + "\n"
     scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
     new, old = scratch / "new", scratch / "old"
     try:
         new.mkdir()
-        for name, data in {**bundle.files, MANIFEST: manifest.encode()}.items():
+        for name, data in {**files, MANIFEST: text.encode()}.items():
             (new / name).write_bytes(data)
+        if (folder / OBJECTS).is_dir():
+            shutil.copytree(folder / OBJECTS, new / OBJECTS)
         if folder.exists():
             folder.rename(old)
         new.rename(folder)

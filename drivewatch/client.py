@@ -7,14 +7,14 @@ import zmq
 
 from drivewatch.bus import open_socket
 from drivewatch.errors import UserError
-from drivewatch.messages import HealthAlarm, Message, SceneAlarm
+from drivewatch.messages import HealthAlarm, ObjectAlarm, SceneAlarm, Status
 from drivewatch.wire import unpack
 
 SILENCE_S = 1.4
 """Alarm states repeat each second, so a longer silence means that something is down."""
 
 
-def alarms(address: str) -> Iterator[Message]:
+def alarms(address: str) -> Iterator[Status]:
     """Messages of the `alarm.` topics, for ever. Silence on a topic is given as the state `unavailable`."""
     with open_socket(zmq.SUB) as socket:
         socket.subscribe("alarm.")
@@ -22,14 +22,15 @@ def alarms(address: str) -> Iterator[Message]:
             socket.connect(address)
         except zmq.ZMQError as error:
             raise UserError(f"'{address}' is not an address like tcp://127.0.0.1:5556") from error
-        heard = dict.fromkeys((SceneAlarm, HealthAlarm), time.monotonic())
+        # Not every run has an object checker, so its silence counts once it has been heard.
+        heard: dict[type[Status], float] = dict.fromkeys((SceneAlarm, HealthAlarm), time.monotonic())
         while True:
             if socket.poll(100):
                 try:
                     message = unpack(socket.recv_multipart())
                 except ValueError:
                     continue  # such as a topic that a later release adds
-                if isinstance(message, SceneAlarm | HealthAlarm):
+                if isinstance(message, SceneAlarm | ObjectAlarm | HealthAlarm):
                     heard[type(message)] = time.monotonic()
                     yield message
                 if socket.poll(0):

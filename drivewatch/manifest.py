@@ -4,8 +4,6 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from drivewatch.images import Size
-
 FORMAT_VERSION = 1
 DETECTOR = "detector"
 Method = Literal["default", "paper"]
@@ -42,7 +40,7 @@ class FalseAlarms(Section):
 
 class Scene(Section):
     method: Method
-    view: Size
+    view: tuple[int, int]
     window: int = Field(ge=1)
     units: list[Unit]
     channels: dict[str, Channel]
@@ -63,7 +61,7 @@ class FittedDrive(Section):
 
 class Manifest(Section):
     format_version: int = FORMAT_VERSION
-    camera: Size
+    camera: tuple[int, int]
     seed: int
     drives: list[FittedDrive]
     factor_ranges: dict[str, tuple[float, float]]

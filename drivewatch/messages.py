@@ -91,10 +91,35 @@ class Verdict(Status):
     problem: str = Field("", description="Why the state is `unavailable`")
 
 
-class SceneAlarm(Status):
-    reasons: list[str] = []
+class Alarm(Status):
     since_frame: int = Field(-1, description="The frame where this state began")
-    problem: str = ""
+    problem: str = Field("", description="Why the state is `unavailable`, or still `starting`")
+
+
+class SceneAlarm(Alarm):
+    reasons: list[str] = []
+
+
+class CheckedBox(Box):
+    confidence: float = Field(description="The detector's own")
+    doubt: float = Field(description="1 - p: about the share of right boxes that looked less suspect")
+    flagged: bool = Field(description="The doubt is over the threshold of the bundle's stated rate")
+
+
+class MissedBox(Box):
+    cause: Literal["proposal", "vanished"] = Field(description="A discarded proposal, or a track that ended mid-image")
+    doubt: float = Field(description="1 - p for a proposal; the track's last confidence for one that vanished")
+
+
+class ObjectVerdict(Status):
+    boxes: list[CheckedBox] = []
+    misses: list[MissedBox] = []
+    problem: str = Field("", description="Why the state is `unavailable`, or still `starting`")
+
+
+class ObjectAlarm(Alarm):
+    false_boxes: list[CheckedBox] = []
+    missed_boxes: list[MissedBox] = []
 
 
 class Heartbeat(Message):

@@ -4,8 +4,9 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter, deque
 from collections.abc import Sequence
+from typing import Any
 
-from drivewatch.messages import Frame, Message
+from drivewatch.messages import Alarm, Frame, Message, ObjectVerdict, State, Verdict
 
 
 class Node(ABC):
@@ -75,3 +76,24 @@ class Repeater:
             return False
         self.said, self.due = state, now + 1.0
         return True
+
+
+class Announcer:
+    """Turns a checker's latest verdict into its alarm topic, which is `unavailable` while no frames come."""
+
+    def __init__(self, model: type[Alarm], quiet_s: float = 1.0) -> None:
+        self.model, self.quiet_s = model, quiet_s
+        self.heard = 0.0
+        self.repeater = Repeater()
+        self.since: tuple[str, State, int] = ("", "starting", -1)
+
+    def step(self, latest: Verdict | ObjectVerdict, details: dict[str, Any], gist: object, now: float) -> list[Message]:
+        """`gist` is the part of the details whose change is news."""
+        state, problem = latest.state, latest.problem
+        if latest.frame >= 0 and now - self.heard > self.quiet_s:
+            state, problem, details = "unavailable", "no frames are arriving", {}
+        if (latest.run_id, state) != self.since[:2]:
+            self.since = (latest.run_id, state, latest.frame)
+        if not self.repeater.should_say((state, gist), now):
+            return []
+        return [self.model(**latest.origin(), **details, state=state, problem=problem, since_frame=self.since[2])]

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import drivewatch_configs
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
+from drivewatch.object_bundle import has_objects
 from drivewatch.toml_file import Table, read_toml, validate
 
 CONFIGS = Path(drivewatch_configs.__file__).parent
@@ -50,6 +51,14 @@ class SupervisorSettings(Table):
     creeps: NonNegativeInt
 
 
+class ObjectSettings(Table):
+    run: Literal["if-fitted", "always", "never"]
+    rate_hz: float = Field(ge=0.1, le=240)
+    score: str
+    persist_s: NonNegativeFloat
+    least_height: Share
+
+
 class RecordingSettings(Table):
     path: str
     max_mb: PositiveFloat
@@ -68,14 +77,19 @@ class Settings(Table):
     source: SourceSettings
     camera: CameraSettings
     bus: BusSettings
-    budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor"], PositiveFloat]
+    budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor", "object-checker"], PositiveFloat]
     supervisor: SupervisorSettings
+    objects: ObjectSettings
     recording: RecordingSettings
     collect: CollectSettings
 
     @property
     def bundle_path(self) -> Path:
         return Path(self.bundle) if self.bundle else CONFIGS / "bundle"
+
+    @property
+    def checks_objects(self) -> bool:
+        return self.objects.run == "always" or (self.objects.run == "if-fitted" and has_objects(self.bundle_path))
 
 
 def load_settings(path: Path | None = None, **overrides: Any) -> Settings:

@@ -2,7 +2,19 @@
 
 from dataclasses import dataclass
 
-from drivewatch.messages import Command, Frame, HealthAlarm, Heartbeat, Message, SceneAlarm, Steering, Truth, Verdict
+from drivewatch.messages import (
+    Command,
+    Frame,
+    HealthAlarm,
+    Heartbeat,
+    Message,
+    ObjectAlarm,
+    ObjectVerdict,
+    SceneAlarm,
+    Steering,
+    Truth,
+    Verdict,
+)
 
 
 @dataclass(frozen=True)
@@ -21,6 +33,8 @@ TOPICS = {
         Topic("control.command", Command),
         Topic("ood.verdict", Verdict, public=True),
         Topic("alarm.ood", SceneAlarm, public=True),
+        Topic("objects.verdict", ObjectVerdict, public=True),
+        Topic("alarm.objects", ObjectAlarm, public=True),
         Topic("alarm.health", HealthAlarm, public=True),
         Topic("service.heartbeat", Heartbeat),
     )

@@ -3,10 +3,12 @@ import pytest
 from drivewatch.messages import Frame, Heartbeat, Verdict
 from drivewatch_services.live.health import Health
 
+TIMEOUTS = {"bridge": 0.3, "scene-monitor": 0.3}
+
 
 def last_alarm(seconds=3, beats=True, answers=True, latency_ms=2, frames=True, problem=""):
     """One healthy second, and then what the arguments describe."""
-    health, alarms = Health({"bridge": None, "scene-monitor": Verdict}, {"scene-monitor": 30}, 0.3), []
+    health, alarms = Health({"bridge": None, "scene-monitor": Verdict}, {"scene-monitor": 30}, TIMEOUTS), []
     for number in range(20 * seconds):
         well, frame = number < 20, Frame(frame=number, jpeg=b"")
         inbox = [Heartbeat(service="bridge", problem=problem)]
@@ -38,5 +40,5 @@ def test_a_services_own_trouble_is_passed_on():
 
 
 def test_start_up_is_a_state_of_its_own_but_not_for_ever():
-    health = Health({"bridge": None}, {}, 0.3)
+    health = Health({"bridge": None}, {}, TIMEOUTS)
     assert [health.step([], now)[0].state for now in (100, 110, 140)] == ["starting", "starting", "alarm"]

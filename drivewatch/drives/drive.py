@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from drivewatch.messages import Frame
+from drivewatch.messages import Box, Frame
 
 DEFAULT_FPS = 20.0
 
@@ -19,6 +19,7 @@ class Sample:
     factors: dict[str, float] = field(default_factory=dict)
     shift: list[str] | None = None
     """The reasons that an alarm should give: empty for a nominal frame, None for an unlabelled one."""
+    boxes: list[Box] | None = None
 
 
 class Drive(ABC):

@@ -36,7 +36,7 @@ class RecordedDrive(Drive):
                     self.notes.append(missing("frame", expected, message.frame - 1))
                 previous = message
                 if truth and (truth.run_id, truth.frame) == (message.run_id, message.frame):
-                    yield Sample(message, truth.steering, truth.factors, truth.shift)
+                    yield Sample(message, truth.steering, truth.factors, truth.shift, truth.boxes)
                 else:
                     yield Sample(message)
         if self.recording.cut_short:

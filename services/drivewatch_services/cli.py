@@ -4,7 +4,6 @@ import os
 import sys
 from enum import StrEnum
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +11,8 @@ import typer
 from typer import Argument, Option
 
 from drivewatch.errors import UserError
+from drivewatch_services.objects import cli as objects_cli
+from drivewatch_services.options import BundleFolder, Config, Fps, Record, Seconds, Seed, require_extra
 
 if TYPE_CHECKING:
     from drivewatch.settings import Settings
@@ -24,22 +25,12 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Config = Annotated[Path | None, Option(help="A settings file; it needs only the keys that it changes.")]
-Seconds = Annotated[float | None, Option(min=0, help="End after this much simulation time.")]
-Record = Annotated[Path | None, Option(help="Record the run to this new .mcap file.")]
-BundleFolder = Annotated[Path | None, Option(help="A bundle's folder, instead of the one that the settings name.")]
-Fps = Annotated[float, Option(min=1, max=240, help="The frame rate of image folders.")]
-Seed = Annotated[int, Option(min=0)]
+app.add_typer(objects_cli.app, name="objects")
 
 
 class Method(StrEnum):
     default = "default"
     paper = "paper"
-
-
-def _require_train_extra() -> None:
-    if not all(find_spec(name) for name in ("torch", "onnxscript", "sklearn", "optuna")):
-        raise UserError('this command needs the `train` extra; in the checkout, run: pip install ".[train]"')
 
 
 def _launch(settings: "Settings") -> None:
@@ -96,7 +87,7 @@ def listen(
     from drivewatch.client import alarms
     from drivewatch.settings import load_settings
     from drivewatch.topics import TOPIC_OF
-    from drivewatch_services.terminal import Narrator
+    from drivewatch_services.live.narrator import Narrator
 
     narrator = Narrator()
     for alarm in alarms(address or load_settings(config).bus.gateway):
@@ -134,13 +125,14 @@ def fit(
         raise UserError("the paper's method has fixed thresholds, so it takes no --false-alarms-per-hour")
     if method is Method.default and (encoder_size or full_search):
         raise UserError("--encoder-size and --full-search go with --method paper")
-    _require_train_extra()
+    require_extra("train")
     from drivewatch.drives import open_drives
 
     opened = open_drives(drives, fps)
     from drivewatch_controller import dave2
     from drivewatch_monitor.scene.training import default, paper
     from drivewatch_services.offline.fit import fit, report
+    from drivewatch_services.terminal import warn
 
     if method is Method.paper:
         search = paper.FULL_SEARCH if full_search else paper.SMALL_SEARCH
@@ -149,8 +141,7 @@ def fit(
         budget = false_alarms_per_hour or default.BUDGET_PER_HOUR
         fit_scene = partial(default.fit_default, budget_per_hour=budget, steps=steps or default.STEPS)
     manifest = fit(opened, out, fit_scene, (steps or dave2.STEPS) if controller else None, seed, replace)
-    for drive in opened:
-        _warn(drive.path, drive.notes)
+    warn(f"{drive.path}: {note}" for drive in opened for note in drive.notes)
     print(f"{report(manifest)}\nWrote {out}.")
 
 
@@ -159,6 +150,7 @@ def replay(
     drive: Annotated[Path, Argument(help="A recording, video or image folder.")],
     bundle: BundleFolder = None,
     jsonl: Annotated[bool, Option("--jsonl", help="Print each frame's verdict as a line of JSON.")] = False,
+    objects: Annotated[bool, Option("--objects", help="With --jsonl: the object checker's verdicts.")] = False,
     live: Annotated[bool, Option("--live", help="Play it in real time on the bus.")] = False,
     as_run: Annotated[bool, Option("--as-run", help="Judge just the frames that the live monitor judged.")] = False,
     fps: Fps = 20,
@@ -166,30 +158,29 @@ def replay(
 ) -> None:
     """Judge a drive, frame by frame."""
     from drivewatch.drives import open_drive
-    from drivewatch.drives.recorded import RecordedDrive
     from drivewatch.settings import load_settings
-    from drivewatch_services.offline.as_run import AsRun
-    from drivewatch_services.offline.lockstep import TimedMonitor
-    from drivewatch_services.offline.summary import summarise
+    from drivewatch_services.offline.replay import Replay
     from drivewatch_services.sources import bundle_for
+    from drivewatch_services.terminal import warn
 
-    if live and (jsonl or as_run):
-        raise UserError("--live goes with neither --jsonl nor --as-run")
+    if live and (jsonl or as_run or objects):
+        raise UserError("--live goes with neither --jsonl, --objects nor --as-run")
+    if objects and not jsonl:
+        raise UserError("--objects goes with --jsonl; the summary lists object alarms anyway")
     settings = load_settings(config, bundle=bundle, source={"kind": "replay", "drive": drive}, camera={"fps": fps})
     opened = open_drive(drive, fps)
-    loaded = bundle_for(opened, settings)
     if live:
+        bundle_for(opened, settings)
         _launch(settings)
         return
-    rerun = None
-    if as_run:
-        if not isinstance(opened, RecordedDrive):
-            raise UserError("--as-run needs the .mcap recording of a live run")
-        rerun = AsRun(opened.recording, loaded)
-    verdicts = rerun.verdicts() if rerun else map(TimedMonitor(loaded), (each.frame for each in opened.samples()))
-    for line in (verdict.model_dump_json() for verdict in verdicts) if jsonl else summarise(verdicts):
+    played = Replay(opened, settings, as_run)
+    if jsonl:
+        lines = (verdict.model_dump_json() for verdict in (played.objects() if objects else played.scene()))
+    else:
+        lines = (line for line in played.summary())
+    for line in lines:
         print(line)
-    _warn(drive, (rerun or opened).notes)
+    warn(f"{drive}: {note}" for note in played.notes)
 
 
 @app.command()
@@ -230,15 +221,10 @@ def paper(
 
     if bundle is None:
         bundle, drives = out / "bundle", out / "drives"
-        _require_train_extra()
+        require_extra("train")
         collect(drives, config)
         fit([drives], bundle, method=Method.paper)
     reproduce(load_settings(config, bundle=bundle), out)
-
-
-def _warn(path: Path, notes: list[str]) -> None:
-    for note in notes:
-        print(f"{path}: {note}", file=sys.stderr)
 
 
 def main() -> None:

@@ -6,7 +6,9 @@ from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import Drive, open_drive
 from drivewatch.errors import UserError
 from drivewatch.images import check_shape, decode_as
+from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
 from drivewatch.settings import Settings
+from drivewatch_monitor.objects.checker import ObjectChecker
 from drivewatch_sim.replay import ReplayedDrive
 from drivewatch_sim.scenario import load_scenario
 from drivewatch_sim.simulator import Simulator
@@ -22,6 +24,14 @@ def open_source(settings: Settings) -> Simulator:
 
     check_camera(load_bundle(settings.bundle_path), settings)
     return EmbeddedWorld(load_scenario(settings.source.scenario), settings.camera)
+
+
+def object_checker(settings: Settings) -> ObjectChecker:
+    def find() -> ObjectBundle | None:
+        folder = settings.bundle_path
+        return load_objects(folder, (DETECTOR_MODEL, SCORE_ARRAYS)) if has_objects(folder) else None
+
+    return ObjectChecker(find, settings.objects)
 
 
 def check_camera(bundle: Bundle, settings: Settings) -> None:

@@ -23,9 +23,11 @@ class Conditions(Table):
     noise: Share = 0.0
     occlusion: Share = 0.0
     frozen: bool = False
+    camouflage: Share = 0.0
+    """How far the other cars fade into the road's colour: the scene stays nominal, but a detector loses them."""
 
     def factors(self) -> dict[str, float]:
-        return self.model_dump(exclude={"frozen"})
+        return self.model_dump(exclude={"frozen", "camouflage"})
 
 
 class Episode(Table):
@@ -49,6 +51,7 @@ class Scenario(Table):
     layout: NonNegativeInt = 0
     scenery: str = "meadow"
     traffic: int = Field(5, ge=0, le=12)
+    lead_car: bool = False
     speed_mps: float = Field(12.0, gt=0, le=25)
     seconds: PositiveFloat | None = None
     repeat_s: PositiveFloat | None = None

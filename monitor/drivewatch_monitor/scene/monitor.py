@@ -10,12 +10,10 @@ from drivewatch.images import decode_as
 from drivewatch.inference import Network
 from drivewatch.manifest import DETECTOR
 from drivewatch.messages import Frame, Message, SceneAlarm, State, Verdict
-from drivewatch.node import Node, Repeater
+from drivewatch.node import Announcer, Node
 from drivewatch_monitor.scene.frozen import FROZEN, FrozenCamera
 from drivewatch_monitor.scene.judge import UNKNOWN, Judge
 from drivewatch_monitor.scene.view import view
-
-NO_FRAMES_S = 1.0
 
 
 class SceneMonitor(Node):
@@ -23,7 +21,7 @@ class SceneMonitor(Node):
         self.camera, self.scene = bundle.manifest.camera, bundle.manifest.scene
         self.encoder = Network(bundle.files[SCENE_MODEL])
         self.calibration = np.load(io.BytesIO(bundle.files[SCENE_CALIBRATION]))["scores"].astype(np.float64)
-        self.repeater = Repeater()
+        self.announcer = Announcer(SceneAlarm)
         self.restart()
 
     def restart(self) -> None:
@@ -31,24 +29,14 @@ class SceneMonitor(Node):
         self.judge = Judge(self.scene, self.calibration)
         self.frozen = FrozenCamera()
         self.latest = Verdict(state="starting")
-        self.heard = 0.0
-        self.since: tuple[State, int] = ("starting", -1)
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         outbox: list[Message] = []
         for frame in inbox:
             if isinstance(frame, Frame):
                 outbox.append(self.verdict(frame))
-                self.heard = now
-        latest = self.latest
-        if latest.frame >= 0 and now - self.heard > NO_FRAMES_S:
-            latest = Verdict(**latest.origin(), state="unavailable", problem="no frames are arriving")
-        if latest.state != self.since[0]:
-            self.since = (latest.state, latest.frame)
-        if self.repeater.should_say((latest.state, latest.reasons), now):
-            fields = latest.model_dump(include={"state", "reasons", "problem"})
-            outbox.append(SceneAlarm(**latest.origin(), **fields, since_frame=self.since[1]))
-        return outbox
+                self.announcer.heard = now
+        return outbox + self.announcer.step(self.latest, {"reasons": self.latest.reasons}, self.latest.reasons, now)
 
     def verdict(self, frame: Frame) -> Verdict:
         if frame.run_id != self.latest.run_id:

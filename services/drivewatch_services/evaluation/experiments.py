@@ -10,9 +10,8 @@ from drivewatch.messages import Verdict
 from drivewatch.settings import Settings
 from drivewatch_services.evaluation.cases import watch_autopilot
 from drivewatch_services.evaluation.scoring import score_case, total
-from drivewatch_services.evaluation.tables import shown, table
 from drivewatch_services.sources import check_camera
-from drivewatch_services.terminal import plain_console, track
+from drivewatch_services.terminal import plain_console, shown, table, track
 from drivewatch_sim.scenario import load_scenario
 
 EXPERIMENTS = {

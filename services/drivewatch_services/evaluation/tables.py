@@ -1,26 +1,11 @@
 """An evaluation told for a person."""
 
-from rich import box
 from rich.table import Table
-from rich.text import Text
 
 from drivewatch_services.evaluation.evaluate import Evaluation
 from drivewatch_services.evaluation.safety import Safety
 from drivewatch_services.evaluation.scoring import Scores, median
-from drivewatch_services.terminal import plain_console
-
-
-def shown(value: float | None, form: str = "g") -> str:
-    return "-" if value is None else format(value, form)
-
-
-def table(header: list[str], rows: list[list[object]]) -> Table:
-    made = Table(box=box.SIMPLE_HEAD)
-    for name in header:
-        made.add_column(Text(name), overflow="fold")
-    for row in rows:
-        made.add_row(*(Text(str(cell)) for cell in row))
-    return made
+from drivewatch_services.terminal import plain_console, shown, table
 
 
 def print_evaluation(result: Evaluation) -> None:
@@ -52,6 +37,8 @@ def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
         )
     if scores.shifts:
         named = sorted({name for row in scores.confusion.values() for name in row})
+        # Columns are numbered, since their names would not fit side by side.
+        numbers = [str(number) for number in range(1, len(named) + 1)]
         rows: list[list[object]] = [
             [expected, *(row.get(name, "") for name in named)] for expected, row in sorted(scores.confusion.items())
         ]
@@ -60,7 +47,8 @@ def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
             f"F1 {shown(scores.f1, '.3f')}.",
             f"Caught {scores.caught} of {scores.shifts} shifts. Median delay {shown(scores.median_delay_frames)} "
             f"frames, median recovery {shown(scores.median_recovery_frames)}.",
-            table(["expected \\ named", *named], rows),
+            table(["expected \\ named", *numbers], rows),
+            "Named: " + ", ".join(f"{number} {name}" for number, name in zip(numbers, named, strict=True)) + ".",
         ]
     return parts
 

@@ -12,12 +12,16 @@ RECENT_ANSWERS = 40
 
 
 class Health(Node):
-    def __init__(self, services: dict[str, type[Message] | None], budgets_ms: dict[str, float], timeout_s: float):
+    def __init__(
+        self, services: dict[str, type[Message] | None], budgets_ms: dict[str, float], timeouts_s: dict[str, float]
+    ) -> None:
         """`services` gives, for each that should be alive, what it owes for every frame."""
         self.services, self.budgets_ms = list(services), budgets_ms
         self.answerers = {model: name for name, model in services.items() if model}
-        self.unanswered = {name: Unanswered(timeout_s) for name in self.answerers.values()}
+        self.unanswered = {name: Unanswered(timeouts_s[name]) for name in self.answerers.values()}
         self.late: dict[str, deque[bool]] = {name: deque(maxlen=RECENT_ANSWERS) for name in self.unanswered}
+        # A service sends no heartbeat while it works on a frame.
+        self.silence_s = {name: max(DEAD_AFTER_S, timeouts_s[name]) for name in services}
         self.heard: dict[str, float] = {}
         self.problems: dict[str, str] = {}
         self.latest = Message()
@@ -29,7 +33,9 @@ class Health(Node):
         for message in inbox:
             self._note(message, now)
         awaited = [name for name in self.services if name not in self.heard and now - self.started < START_UP_S]
-        dead = [n for n in self.services if n not in awaited and now - self.heard.get(n, self.started) > DEAD_AFTER_S]
+        dead = [
+            n for n in self.services if n not in awaited and now - self.heard.get(n, self.started) > self.silence_s[n]
+        ]
         stale = [name for name, frames in self.unanswered.items() if frames.overdue(now) and name not in dead]
         over_budget = [name for name, late in self.late.items() if sum(late) > RECENT_ANSWERS / 2 and name not in dead]
         problems = {name: problem for name, problem in self.problems.items() if problem}

@@ -13,8 +13,8 @@ from drivewatch.bus import Bus
 from drivewatch.errors import UserError
 from drivewatch.settings import Settings
 from drivewatch_services.live.child import GRACE_S, READY
+from drivewatch_services.live.narrator import Narrator
 from drivewatch_services.live.processes import BRIDGE, PROXY, RECORDER, Process, processes_for
-from drivewatch_services.terminal import Narrator
 
 READY_WITHIN_S = 60.0
 FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.5, 16.0

@@ -3,12 +3,13 @@
 Each service imports its own code only when it starts, so no process pays for another's libraries.
 """
 
+import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering, Verdict
+from drivewatch.messages import Command, Frame, Heartbeat, Message, ObjectVerdict, Steering, Verdict
 from drivewatch.node import Node
 from drivewatch.settings import Settings
 from drivewatch.topics import PUBLIC, TOPIC_OF
@@ -50,6 +51,13 @@ def _scene_monitor(settings: Settings) -> Node:
     return SceneMonitor(load_bundle(settings.bundle_path))
 
 
+def _object_checker(settings: Settings) -> Node:
+    from drivewatch_services.sources import object_checker
+
+    os.nice(10)  # where cores are few, steering and the scene monitor go first
+    return object_checker(settings)
+
+
 def _supervisor(settings: Settings) -> Node:
     from drivewatch_controller.supervisor import Supervisor
 
@@ -67,7 +75,9 @@ def _health(settings: Settings) -> Node:
 
     budgets_ms = {str(name): budget for name, budget in settings.budgets_ms.items()}
     services = {process.name: process.answers_with for process in processes_for(settings) if process.build}
-    return Health(services, budgets_ms, settings.supervisor.timeout_s)
+    timeouts_s = dict.fromkeys(services, settings.supervisor.timeout_s)
+    timeouts_s["object-checker"] = 1 / settings.objects.rate_hz + 4 * budgets_ms["object-checker"] / 1000
+    return Health(services, budgets_ms, timeouts_s)
 
 
 def _recorder(settings: Settings) -> Node:
@@ -80,6 +90,10 @@ def _steers(settings: Settings) -> bool:
     return settings.source.kind != "replay"
 
 
+def _checks_objects(settings: Settings) -> bool:
+    return settings.checks_objects
+
+
 def _records(settings: Settings) -> bool:
     return bool(settings.recording.path)
 
@@ -89,10 +103,11 @@ PROCESSES = {
     for process in (
         Process(PROXY, 0),
         Process("gateway", 1, _gateway, PUBLIC),
-        Process("health", 1, _health, (Heartbeat, Frame, Steering, Verdict, Command)),
+        Process("health", 1, _health, (Heartbeat, Frame, Steering, Verdict, ObjectVerdict, Command)),
         Process("scene-monitor", 1, _scene_monitor, (Frame,), answers_with=Verdict),
         Process("controller", 1, _controller, (Frame,), answers_with=Steering, wanted=_steers),
         Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
+        Process("object-checker", 1, _object_checker, (Frame,), answers_with=ObjectVerdict, wanted=_checks_objects),
         Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
         Process(BRIDGE, 2, _bridge, (Command,)),
     )

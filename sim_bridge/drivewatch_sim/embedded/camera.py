@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -77,7 +78,7 @@ class Camera:
         scale = self.focal / np.maximum(local[..., 0], NEAR_M)
         return np.stack([self.width / 2 + local[..., 1] * scale, self.horizon + drop * scale], axis=-1)
 
-    def render(self, traffic: Traffic, fog: float) -> tuple[Image, list[Box]]:
+    def render(self, traffic: Traffic, fog: float, camouflage: float) -> tuple[Image, list[Box]]:
         self.heading = float(traffic.ego.heading)
         self.position = traffic.ego.position + FORWARD_M * np.array([math.cos(self.heading), math.sin(self.heading)])
         x = traffic.along(traffic.ego) + FORWARD_M
@@ -92,6 +93,8 @@ class Camera:
             air = cv2.rectangle(np.empty_like(image), (0, 0), (self.width, self.height), AIR, cv2.FILLED)
             image = cv2.blendLinear(image, air, clear, 1 - clear)
         cars = [shapes.car(car.paint, car.height_m).placed(car.position, car.heading) for car in traffic.others]
+        if camouflage:
+            cars = [replace(car, colours=car.colours + camouflage * (self.scenery.road - car.colours)) for car in cars]
         plots = [self.plot(number) for number in range(int(x // PLOT_M) - 1, int((x + FAR_M) // PLOT_M) + 1)]
         owners = np.concatenate([np.full(len(shape.quads), index) for index, shape in enumerate(cars + plots)])
         return image, self._objects(image, shapes.join(cars + plots), owners, len(cars), extinction)

@@ -43,6 +43,8 @@ class Traffic:
         self.road.vehicles.append(self.ego)
         self.wanted = scenario.traffic
         self.distance_m = 0.0
+        if scenario.lead_car:
+            self._place_car(OWN_LANE, LEAST_GAP_M, 0.6 * self.cruise_mps)
         for _ in range(self.wanted):
             self._add_car(self.rng.uniform(LEAST_GAP_M, AHEAD_M))
 
@@ -92,10 +94,15 @@ class Traffic:
 
     def _add_car(self, ahead_m: float) -> None:
         index = OWN_LANE if self.rng.random() < 0.3 else OTHER_LANE
-        lane, x = self.lanes[index], self.along(self.ego) + ahead_m
+        x = self.along(self.ego) + ahead_m
         if any(car.lane_index == index and abs(self.along(car) - x) < LEAST_GAP_M for car in self.others):
             return
-        speed = self.cruise_mps * self.rng.uniform(*((0.8, 1.05) if index == OWN_LANE else (0.55, 1.0)))
+        self._place_car(
+            index, x, self.cruise_mps * self.rng.uniform(*((0.8, 1.05) if index == OWN_LANE else (0.55, 1.0)))
+        )
+
+    def _place_car(self, index: tuple[str, str, int], x: float, speed: float) -> None:
+        lane = self.lanes[index]
         place = Lane.ORIGIN + x * lane.direction
         car = Driver(self.road, lane.position(place, 0), lane.heading_at(place), speed, enable_lane_change=False)
         car.paint = tuple((self.rng.uniform(50, 210) + self.rng.uniform(-55, 55, 3)).clip(15, 240).tolist())

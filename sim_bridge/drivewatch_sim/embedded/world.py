@@ -32,7 +32,8 @@ class EmbeddedWorld(Simulator):
             traffic.step(control, self.interval_s)
         self.frames += 1
         conditions, shift = self.scenario.at(time)
-        image, boxes = self.camera.render(traffic, max(conditions.fog, RAIN_HAZE * (conditions.rain - 0.3), 0))
+        fog = max(conditions.fog, RAIN_HAZE * (conditions.rain - 0.3))
+        image, boxes = self.camera.render(traffic, fog, conditions.camouflage)
         if not (conditions.frozen and self.jpeg):
             self.jpeg = encode(self.effects.apply(image, conditions))
         truth = Truth(

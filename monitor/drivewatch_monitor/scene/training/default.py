@@ -18,7 +18,7 @@ from drivewatch_monitor.scene.training.vae import BETA, FREE_UNITS, VIEW, Factor
 from drivewatch_monitor.scene.view import canvas, view
 
 BUDGET_PER_HOUR = 2.0
-STEPS = 3000
+STEPS = 3500
 BATCH_SHIFTS = (0,) * 9 + (1,) * 15 + (2,) * 8
 """How many synthetic shifts each picture of a batch gets."""
 WINDOW = 4

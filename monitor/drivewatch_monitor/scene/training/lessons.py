@@ -40,7 +40,7 @@ class Lesson:
 
 # In the order in which light meets them.
 SYNTHETIC = (
-    Lesson("strange", DETECTOR, estrange, 2.0),
+    Lesson("strange", DETECTOR, estrange, 3.0),
     Lesson("fog", "fog", overlays.fog, 1.0, stirs=("blur",)),
     Lesson("rain", "rain", overlays.rain, 1.7, company=2, stirs=("blur", "illumination-")),
     Lesson("illumination-", "illumination", overlays.darken, 1.0, company=4, falling=True),

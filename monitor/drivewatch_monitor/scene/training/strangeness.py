@@ -1,4 +1,4 @@
-"""Synthetic shifts that are none of the named factors: other colours, other places, a camera knocked askew.
+"""Synthetic shifts that are none of the named factors: other colours, surfaces and places, a faulty camera.
 
 They teach the detector's unit to rise, and the factors' units to stay at zero where their name would be wrong.
 """
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from drivewatch.images import Image, size_of
+from drivewatch.images import Image, decode, encode, size_of
 from drivewatch_monitor.scene.training.paint import LEVELS, between, blend, clouds, grain, soften, tone
 
 _LUMA = np.array([0.114, 0.587, 0.299])
@@ -15,11 +15,11 @@ _TO_OPPONENT = np.array([_LUMA, [1, 0, 0] - _LUMA, [0, 0, 1] - _LUMA])
 
 
 def estrange(image: Image, strength: float, rng: Generator) -> Image:
-    styles = (_recolour, _rearrange, _invent, _askew, _retone)
-    changed = styles[rng.choice(len(styles), p=(0.27, 0.2, 0.41, 0.05, 0.07))](image, strength, rng)
+    styles = (_recolour, _rearrange, _invent, _askew, _retone, _garble)
+    changed = styles[rng.choice(len(styles), p=(0.19, 0.13, 0.28, 0.04, 0.25, 0.11))](image, strength, rng)
     # Brightness stays near the original's, or `illumination` would be the right name.
     gain = (cv2.mean(image)[:3] @ _LUMA + 1) / (cv2.mean(changed)[:3] @ _LUMA + 1)
-    return tone(changed, LEVELS * gain * rng.uniform(0.85, 1.12))
+    return tone(changed, LEVELS * gain / np.clip(gain, 0.84, 1.15))
 
 
 def _recolour(image: Image, strength: float, rng: Generator) -> Image:
@@ -105,6 +105,46 @@ def _askew(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def _retone(image: Image, strength: float, rng: Generator) -> Image:
-    """A tone curve that folds back on itself, so that some surfaces turn pale and others dark."""
-    wave = np.sin(LEVELS / 255 * np.pi * rng.uniform(2, 6) + rng.uniform(0, 2 * np.pi))
-    return tone(image, LEVELS + between(45, 130, strength) * wave)
+    """Some surfaces change their shade and others do not, as when things are wet, frosted, dusty or repainted."""
+    style = rng.random()
+    if style < 0.2:
+        wave = np.sin(LEVELS / 255 * np.pi * rng.uniform(2, 6) + rng.uniform(0, 2 * np.pi))
+        return tone(image, LEVELS + between(45, 130, strength) * wave)
+    if style < 0.3:
+        step = between(40, 100, strength)
+        return tone(image, (LEVELS // step + rng.random()) * step)
+    # One band of shades, which covers this share of the picture, is moved, scaled or painted over.
+    shade = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if rng.random() < 0.75 else image[..., rng.integers(3)]
+    share = between(0.1, 0.5, strength)
+    start = np.clip(rng.uniform(-0.35, 1.1 - share), 0, 1 - share)
+    low, middle, high = np.quantile(shade[::3, ::3], start + share * np.array([0, 0.5, 1]))
+    goal = middle + rng.uniform(55, 160) * (1 if middle < rng.uniform(90, 200) else -1)
+    slope = rng.choice([0, 1, rng.uniform(-1.5, 3)])
+    other = tone(image, np.clip(goal, 5, 250) + slope * (LEVELS - middle), np.exp(rng.normal(0, 0.06, 3)))
+    band = ((shade >= low - 255 * (start == 0)) & (shade <= high)).astype(np.float32)
+    return blend(image, other, soften(band, 0.5) if rng.random() < 0.5 else band)
+
+
+def _garble(image: Image, strength: float, rng: Generator) -> Image:
+    """Faults on the way from the sensor: coarse blocks, stripes, torn rows and colours out of register."""
+    size = width, height = size_of(image)
+    style, changed = rng.random(), image.copy()
+    if style < 0.2:
+        coarse = cv2.resize(image, None, fx=(share := between(0.25, 0.08, strength)), fy=share)
+        return cv2.resize(coarse, size, interpolation=cv2.INTER_NEAREST)
+    if style < 0.4:
+        return decode(encode(image, round(between(7, 2, strength))))
+    if style < 0.6:
+        lines = changed if rng.random() < 0.6 else changed.swapaxes(0, 1)
+        period = rng.integers(3, 20)
+        struck = np.arange(len(lines)) % period < max(1, period * rng.uniform(0.1, 0.5))
+        lines[struck] = lines[struck] * between(0.65, 0.05, strength)
+    elif style < 0.8:
+        for top in rng.integers(height, size=4 + round(12 * strength)):
+            rows = slice(top, top + rng.integers(2, max(3, height // 8)))
+            changed[rows] = np.roll(image[rows], rng.integers(width // 10, width // 2), axis=1)
+    else:
+        plane = rng.integers(3)
+        offset = rng.choice([-1, 1]) * round(width * between(0.025, 0.1, strength))
+        changed[..., plane] = np.roll(image[..., plane], offset, axis=rng.integers(2))
+    return changed

@@ -1,0 +1,64 @@
+"""The `objects` folder of a bundle: a detector and its scores, with a manifest of their own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from drivewatch.bundle import OBJECTS, check_replaceable, read_files, read_manifest, write_folder
+from drivewatch.errors import UserError
+from drivewatch.manifest import FORMAT_VERSION, Section
+
+DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS = "detector.onnx", "detector.safetensors", "scores.npz"
+FILES = (DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS)
+Task = Literal["fp", "fn"]
+TASKS: tuple[Task, ...] = ("fp", "fn")
+UNSCORED = -1
+
+
+class Detector(Section):
+    architecture: str
+    classes: dict[str, list[str]] = Field(description="Each class, with the names that stand for it")
+    outputs: list[int] = Field(description="The class of each output; -1 for the background and for those not scored")
+    short_side: int = Field(description="A picture is scaled until a side reaches this, or `long_side`")
+    long_side: int
+    steps: int = Field(0, description="Of training; 0 for a detector that came trained")
+    origin: str = ""
+
+
+class ObjectManifest(Section):
+    format_version: int = FORMAT_VERSION
+    detector: Detector
+    seed: int
+    wrongly_flagged: float
+    scores: dict[str, dict[Task, dict[str, float]]] = Field(description="Those fitted, with their tuned values")
+    refused: dict[str, str] = Field(description="Scores that this detector cannot support, with the reason")
+    counts: dict[str, int]
+    sha256: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class ObjectBundle:
+    manifest: ObjectManifest
+    files: dict[str, bytes]
+
+
+def has_objects(bundle: Path) -> bool:
+    return (bundle / OBJECTS).is_dir()
+
+
+def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
+    if not has_objects(bundle):
+        raise UserError(f"{bundle} holds no object detector; add one with `drivewatch objects fit`")
+    manifest = read_manifest(bundle / OBJECTS, ObjectManifest)
+    return ObjectBundle(manifest, read_files(bundle / OBJECTS, names, manifest.sha256))
+
+
+def check_objects_destination(bundle: Path, replace: bool) -> None:
+    check_replaceable(bundle / OBJECTS, FILES, replace, "an object detector")
+
+
+def save_objects(objects: ObjectBundle, bundle: Path, replace: bool = False) -> None:
+    check_objects_destination(bundle, replace)
+    write_folder(bundle / OBJECTS, objects.manifest, objects.files)

@@ -1,0 +1,55 @@
+"""Boxes are rows of left, top, right and bottom, in pixels."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from drivewatch.messages import Box
+
+Array = NDArray[Any]
+
+
+def as_array(boxes: Iterable[Box]) -> Array:
+    return np.array([(box.left, box.top, box.right, box.bottom) for box in boxes], np.float32).reshape(-1, 4)
+
+
+def sides(boxes: Array) -> Array:
+    return np.asarray(boxes[..., 2:] - boxes[..., :2]).clip(1e-3)
+
+
+def _shared_area(first: Array, second: Array) -> Array:
+    extent = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    return _area(np.maximum(extent, 0))
+
+
+def _area(extent: Array) -> Array:
+    area: Array = extent[..., 0] * extent[..., 1]
+    return area
+
+
+def paired_iou(first: Array, second: Array) -> Array:
+    shared = _shared_area(first, second)
+    ratio: Array = shared / (_area(sides(first)) + _area(sides(second)) - shared)
+    return ratio
+
+
+def iou(first: Array, second: Array) -> Array:
+    """Intersection over union, with a row for each of the first and a column for each of the second."""
+    return paired_iou(first[:, None], second[None])
+
+
+def covered(boxes: Array, covers: Array) -> Array:
+    """For each box, the largest share of it that lies inside one of the covers."""
+    share: Array = _shared_area(boxes[:, None], covers[None]).max(1, initial=0) / _area(sides(boxes))
+    return share
+
+
+def suppress(boxes: Array, scores: Array, classes: Array, overlap: float) -> Array:
+    """Non-maximum suppression within each class: the indices that remain, best first. Scores are above zero."""
+    if not len(boxes):
+        return np.zeros(0, int)
+    corner_and_size = np.hstack([boxes[:, :2], sides(boxes)]).tolist()
+    return np.array(cv2.dnn.NMSBoxesBatched(corner_and_size, scores.tolist(), classes.tolist(), 0.0, overlap), int)

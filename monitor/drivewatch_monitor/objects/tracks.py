@@ -1,0 +1,53 @@
+"""Following boxes from look to look, by overlap."""
+
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from drivewatch.messages import Box
+from drivewatch_monitor.objects.boxes import Array, as_array, iou
+
+SAME_IOU = 0.15
+B = TypeVar("B", bound=Box)
+
+
+@dataclass
+class Track(Generic[B]):
+    box: B
+    edges: Array
+    born: float
+    seen: float
+    velocity: Array = field(default_factory=lambda: np.zeros(2))
+    """Of its centre, in pixels a second."""
+
+    @property
+    def lived_s(self) -> float:
+        return self.seen - self.born
+
+    def expected(self, time: float) -> Array:
+        return np.asarray(self.edges + np.tile(self.velocity, 2) * (time - self.seen))
+
+    def move(self, box: B, edges: Array, time: float) -> None:
+        if time > self.seen:
+            velocity = (edges - self.edges).reshape(2, 2).mean(0) / (time - self.seen)
+            self.velocity = (self.velocity + velocity) / 2
+        self.box, self.edges, self.seen = box, edges, time
+
+
+class Tracker(Generic[B]):
+    def __init__(self, memory_s: float) -> None:
+        self.memory_s = memory_s
+        self.tracks: list[Track[B]] = []
+
+    def update(self, boxes: list[B], time: float) -> None:
+        self.tracks = [track for track in self.tracks if 0 <= time - track.seen <= self.memory_s]
+        edges = as_array(boxes)
+        overlaps = iou(edges, np.reshape([track.expected(time) for track in self.tracks], (-1, 4)))
+        unmatched = set(range(len(boxes)))
+        while overlaps.max(initial=0) > SAME_IOU:
+            index, which = divmod(int(overlaps.argmax()), overlaps.shape[1])
+            self.tracks[which].move(boxes[index], edges[index], time)
+            overlaps[index], overlaps[:, which] = 0, 0
+            unmatched.remove(index)
+        self.tracks += [Track(boxes[index], edges[index], time, time) for index in sorted(unmatched)]

@@ -1,0 +1,1 @@
+"""Training a detector and fitting its scores. Needs the `train` extra."""

@@ -1,0 +1,151 @@
+"""A torchvision Faster R-CNN opened up, so that it tells what it made of every proposal."""
+
+import io
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torchvision.models.detection import FasterRCNN
+from torchvision.models.detection.rpn import concat_box_prediction_layers
+from torchvision.ops import clip_boxes_to_image, roi_align
+
+from drivewatch.images import Image, size_of
+from drivewatch.object_bundle import Detector
+from drivewatch_monitor.objects.look import Look, scaled
+
+DROPOUT_SAMPLES = 10
+MOST_EARLY_LAYERS = 6
+PLAIN = ("proposals", "objectness", "logits", "boxes")
+
+
+def as_input(picture: Tensor) -> Tensor:
+    """From BGR bytes to RGB in [0, 1], channels first."""
+    return picture.permute(2, 0, 1)[[2, 1, 0]].float() / 255
+
+
+@contextmanager
+def _tapping(modules: dict[str, nn.Module]) -> Iterator[dict[str, Tensor]]:
+    """The first output of each module."""
+    outputs: dict[str, Tensor] = {}
+
+    def tap(name: str, module: nn.Module) -> torch.utils.hooks.RemovableHandle:
+        def keep(_: nn.Module, __: object, output: Tensor) -> None:
+            outputs.setdefault(name, output)
+
+        return module.register_forward_hook(keep)
+
+    handles = [tap(name, module) for name, module in modules.items()]
+    try:
+        yield outputs
+    finally:
+        for handle in handles:
+            handle.remove()
+
+
+class Probe(nn.Module):
+    """Its outputs, each with a row per proposal:
+
+    - `proposals`, `objectness`: the region proposal network's boxes and their chances
+    - `logits`, `boxes`: the head's classes, and its refined box for the likeliest that is not background
+    - `fc`, `features`: the head's first dense layer, and its last before the logits
+    - `rpn`, `earlyN`: the mean over the region of the proposal network's convolution, and of backbone layer N
+    - `dropout`: the logits under ten dropout masks
+    - `logits_again`, `boxes_again`: the head's answer when it is shown its own refined box
+    """
+
+    def __init__(self, detector: Detector, model: FasterRCNN, extras: Collection[str] | None = None) -> None:
+        """`extras` names the outputs wanted beyond `PLAIN`; None is all that the model has."""
+        super().__init__()
+        self.detector, self.model = detector, model
+        head, stages = model.roi_heads.box_head, list(model.backbone.body.children())
+        depths = np.unique(np.linspace(0, len(stages) - 1, MOST_EARLY_LAYERS).round().astype(int)).tolist()
+        self.taps = {f"early{depth}": stages[depth] for depth in depths} | {"rpn": model.rpn.head.conv}
+        self.taps["fc"] = next(layer for layer in head.modules() if isinstance(layer, nn.Linear))
+        layers = list(head.children())
+        drops = [index for index, layer in enumerate(layers) if isinstance(layer, nn.Dropout)]
+        self.tail = layers[drops[0] :] if drops else []
+        possible = [*self.taps, "features", "logits_again", "boxes_again", *(["dropout"] if drops else [])]
+        self.outputs = [*PLAIN, *(name for name in possible if extras is None or name in extras)]
+        if drops:
+            self.taps["undropped"] = layers[drops[0] - 1]
+            # The same ten masks for every picture, so that a verdict can be replayed and ONNX agrees with torch.
+            width, generator = model.roi_heads.box_predictor.cls_score.in_features, np.random.RandomState(0)
+            masks = [(generator.rand(DROPOUT_SAMPLES, width) >= layers[i].p) / (1 - layers[i].p) for i in drops]
+            self.masks = nn.Parameter(torch.tensor(np.array(masks)).float().to(self.device), requires_grad=False)
+        self.eval()
+
+    @property
+    def device(self) -> torch.device:
+        return torch.device(self.model.roi_heads.box_predictor.cls_score.weight.device)
+
+    def head(self, maps: dict[str, Tensor], regions: Tensor, sizes: list[tuple[int, int]]) -> dict[str, Tensor]:
+        heads = self.model.roi_heads
+        features = heads.box_head(heads.box_roi_pool(maps, [regions], sizes))
+        logits, offsets = heads.box_predictor(features)
+        columns = 4 * (logits[:, 1:].argmax(1, keepdim=True) + 1) + torch.arange(4, device=self.device)
+        boxes = clip_boxes_to_image(heads.box_coder.decode_single(offsets.gather(1, columns), regions), sizes[0])
+        return {"features": features, "logits": logits, "boxes": boxes}
+
+    def maps(self, padded: Tensor) -> dict[str, Tensor]:
+        maps = self.model.backbone(padded)
+        return {"0": maps} if isinstance(maps, Tensor) else dict(maps)
+
+    def classify(self, pixels: Tensor, proposals: Tensor) -> dict[str, Tensor]:
+        """The head's outputs for given proposals. Gradients flow back to the pixels."""
+        images, _ = self.model.transform([pixels])
+        return self.head(self.maps(images.tensors), proposals, images.image_sizes)
+
+    def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
+        rpn = self.model.rpn
+        images, _ = self.model.transform([as_input(pictures[0].to(self.device))])
+        with _tapping(self.taps) as tapped:
+            maps = self.maps(images.tensors)
+            objectness, offsets = rpn.head(list(maps.values()))
+            anchors = rpn.anchor_generator(images, list(maps.values()))
+            per_level = [level.shape[1] * level.shape[2] * level.shape[3] for level in objectness]
+            objectness, offsets = concat_box_prediction_layers(objectness, offsets)
+            candidates = rpn.box_coder.decode_single(offsets, anchors[0])[None]
+            (proposals,), (chances,) = rpn.filter_proposals(candidates, objectness, images.image_sizes, per_level)
+            parts = self.head(maps, proposals, images.image_sizes)
+        parts |= {"proposals": proposals, "objectness": chances, "fc": tapped["fc"]}
+        regions = torch.where(parts["logits"].argmax(1, keepdim=True) > 0, parts["boxes"], proposals)
+        for name in self.outputs:
+            if name == "rpn" or name.startswith("early"):
+                scale = 2.0 ** round(np.log2(int(tapped[name].shape[-1]) / int(images.tensors.shape[-1])))
+                parts[name] = roi_align(tapped[name], [regions], 1, scale, sampling_ratio=4).flatten(1)
+        if "boxes_again" in self.outputs:
+            again = self.head(maps, parts["boxes"], images.image_sizes)
+            parts |= {"logits_again": again["logits"], "boxes_again": again["boxes"]}
+        if "dropout" in self.outputs:
+            # Only the layers from the first dropout on are repeated, and as one batch.
+            values, masks = tapped["undropped"][:, None], iter(range(len(self.masks)))
+            for layer in self.tail:
+                values = values * self.masks[next(masks)] if isinstance(layer, nn.Dropout) else layer(values)
+            parts["dropout"] = self.model.roi_heads.box_predictor.cls_score(values)
+        return tuple(parts[name] for name in self.outputs)
+
+    @torch.no_grad()
+    def look(self, picture: Image) -> Look:
+        picture, scale = scaled(picture, self.detector)
+        values = (value.cpu().numpy() for value in self(torch.from_numpy(picture)[None]))
+        return Look(self.detector, size_of(picture), scale, dict(zip(self.outputs, values, strict=True)))
+
+    def to_onnx(self, example: Image) -> bytes:
+        """With the tracing exporter: the newer one cannot follow the proposal network's filtering."""
+        file, picture = io.BytesIO(), torch.from_numpy(scaled(example, self.detector)[0])[None]
+        axes = {"picture": {1: "height", 2: "width"}} | {name: {0: "proposals"} for name in self.outputs}
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(
+                self,
+                (picture,),
+                file,  # type: ignore[arg-type]
+                input_names=["picture"],
+                output_names=self.outputs,
+                dynamic_axes=axes,
+                opset_version=17,
+                dynamo=False,
+            )
+        return file.getvalue()

@@ -1,0 +1,1 @@
+"""`drivewatch objects`: fitting and evaluating the object checker."""

@@ -1,0 +1,72 @@
+"""What each score costs, for both tasks together, beside the detector alone."""
+
+import time
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import torch
+from pydantic import BaseModel
+
+from drivewatch.object_bundle import DETECTOR_MODEL, TASKS, ObjectBundle
+from drivewatch_monitor.objects.doubts import Doubter, OnnxDetector
+from drivewatch_monitor.objects.scores import COMBINED, SCORES
+from drivewatch_monitor.objects.training.probe import PLAIN, Probe
+from drivewatch_monitor.objects.training.sightings import View
+from drivewatch_services.objects.scoring import Scorer
+from drivewatch_services.terminal import track
+
+ROUNDS = 3
+Job = Callable[[View], object]
+
+
+class Timing(BaseModel):
+    """Medians, on one core."""
+
+    engine: str
+    ms: float
+    detector_ms: float
+
+
+def time_scores(scorer: Scorer, objects: ObjectBundle, views: list[View]) -> dict[str, Timing]:
+    """The combined score is timed as the service runs it: the bundle's own model, through to the flagged boxes."""
+    detector, model = scorer.probe.detector, scorer.probe.model
+    probe = Probe(detector, model, ())
+
+    @cache
+    def exported(parts: frozenset[str]) -> OnnxDetector:
+        return OnnxDetector(detector, Probe(detector, model, parts).to_onnx(views[0].picture))
+
+    def job(name: str) -> Job:
+        if name == COMBINED:
+            shipped, doubter = OnnxDetector(detector, objects.files[DETECTOR_MODEL]), Doubter(objects, COMBINED)
+            return lambda view: (doubter.boxes(look := shipped.look(view.picture)), doubter.misses(look))
+        parts = frozenset(part for task in TASKS for part in SCORES[name].parts(scorer.fitted[task, name])) - {*PLAIN}
+        engine = probe if SCORES[name].perturbs else exported(parts)
+        return lambda view: [
+            scorer.novelty(view, look, task, name) for look in [engine.look(view.picture)] for task in TASKS
+        ]
+
+    def alone(engine: Probe | OnnxDetector, view: View) -> object:
+        return engine.look(view.picture).detections
+
+    threads, timings = torch.get_num_threads(), {}
+    torch.set_num_threads(1)
+    try:
+        for name in track(scorer.names, "Timing the scores", len(scorer.names)):
+            perturbs = SCORES[name].perturbs
+            jobs = job(name), partial(alone, probe if perturbs else exported(frozenset()))
+            # In turns, so that both meet the same load on the machine.
+            times = [[_ms(each, view) for each in jobs] for view in views * (1 if perturbs else ROUNDS)]
+            ms, detector_ms = np.median(times, axis=0)
+            engine = f"torch, {probe.device.type}" if perturbs else "ONNX Runtime"
+            timings[name] = Timing(engine=engine, ms=ms, detector_ms=detector_ms)
+    finally:
+        torch.set_num_threads(threads)
+    return timings
+
+
+def _ms(job: Job, view: View) -> float:
+    began = time.perf_counter()
+    job(view)
+    return 1000 * (time.perf_counter() - began)
