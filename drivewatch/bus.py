@@ -4,6 +4,8 @@ import math
 import secrets
 import time
 from collections.abc import Collection
+from socket import AF_UNIX
+from socket import socket as Unix
 
 import zmq
 
@@ -34,6 +36,10 @@ def open_socket(kind: int, queue: int = QUEUE_MESSAGES) -> Socket:
 def bind(socket: Socket, address: str, max_message_bytes: int) -> Socket:
     socket.maxmsgsize = max_message_bytes
     try:
+        if address.startswith("ipc://"):  # libzmq would take the path away from whoever listens on it
+            with Unix(AF_UNIX) as knock:
+                if knock.connect_ex(address.removeprefix("ipc://")) == 0:
+                    raise zmq.ZMQError(zmq.EADDRINUSE)
         socket.bind(address)
     except zmq.ZMQError as error:
         hint = ". Is another drivewatch running? A second one needs its own [bus] addresses"
@@ -43,7 +49,13 @@ def bind(socket: Socket, address: str, max_message_bytes: int) -> Socket:
 
 
 class Bus:
-    def __init__(self, settings: BusSettings, models: Collection[type[Message]], every_frame: bool = False) -> None:
+    def __init__(
+        self,
+        settings: BusSettings,
+        models: Collection[type[Message]],
+        every_frame: bool = False,
+        patience_s: float = HANDSHAKE_S,
+    ) -> None:
         """Returns once messages flow both ways.
 
         Frames have a socket of their own, where a backlog cannot crowd out alarms, and only the newest is handed
@@ -65,13 +77,13 @@ class Bus:
             socket.connect(settings.subscribe)
             self.subscribers.append(socket)
             self.poller.register(socket, zmq.POLLIN)
-            self._shake_hands(socket, settings)
+            self._shake_hands(socket, settings, patience_s)
 
-    def _shake_hands(self, socket: Socket, settings: BusSettings) -> None:
+    def _shake_hands(self, socket: Socket, settings: BusSettings, patience_s: float) -> None:
         """Subscriptions take effect in order, so the echo of a private topic proves those made before it."""
         topic = f"sync.{secrets.token_hex(8)}".encode()
         socket.subscribe(topic)
-        deadline = time.monotonic() + HANDSHAKE_S
+        deadline = time.monotonic() + patience_s
         while time.monotonic() < deadline:
             self.publisher.send_multipart([topic, b""])
             while socket.poll(10):

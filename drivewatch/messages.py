@@ -8,6 +8,10 @@ State = Literal["starting", "clear", "alarm", "unavailable"]
 Mode = Literal["starting", "driving", "slowed", "stopped", "creeping"]
 
 
+DONT_CARE = "DontCare"
+"""The label of a region in which nothing counts: KITTI's own, VOC's `difficult` and COCO's crowds."""
+
+
 class Part(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -30,6 +34,8 @@ class Message(Part):
 class Frame(Message):
     jpeg: bytes = Field(repr=False)
     speed_mps: float | None = None
+    source: str = Field("", description="`embedded`, `video`, `images`, or `carla` with its map and camera")
+    steerable: bool = Field(True, description="The bridge takes commands; false where it only watches or replays")
 
 
 class Box(Part):
@@ -45,13 +51,13 @@ class Box(Part):
 class Truth(Message):
     """What the simulator knows about a frame. It labels recordings, and no monitor reads it."""
 
-    steering: float = Field(description="What the autopilot would steer")
+    steering: float | None = Field(None, description="What the autopilot would steer; none in a junction")
     factors: dict[str, float]
-    shift: list[str] = Field(description="The reasons that the scenario expects; empty when nominal")
-    boxes: list[Box]
-    lane_offset_m: float = Field(description="Positive to the right of the lane's centre")
-    in_lane: bool = Field(description="No part of the car is over a lane line")
-    collided: bool
+    shift: list[str] = Field([], description="The reasons that the scenario expects; empty when nominal")
+    boxes: list[Box] | None = None
+    lane_offset_m: float = Field(0.0, description="Positive to the right of the lane's centre")
+    in_lane: bool = Field(True, description="No part of the car is over a lane line")
+    collided: bool = False
     distance_m: float
 
 
@@ -125,6 +131,7 @@ class ObjectAlarm(Alarm):
 class Heartbeat(Message):
     service: str
     dropped: int = Field(0, description="Malformed or stale messages that the service has refused")
+    starting: bool = Field(False, description="It still waits for something, which `problem` names")
     problem: str = ""
 
 

@@ -13,11 +13,15 @@ class Node(ABC):
     due: float = math.inf
     """When the node next needs a step, even if no message arrives."""
     finished: bool = False
+    starting: bool = False
     problem: str = ""
     """Trouble that the node survives, for its heartbeat to report."""
 
     @abstractmethod
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]: ...
+
+    def published(self, message: Message) -> None:  # noqa: B027
+        """Called with each of its messages, once that is stamped and sent."""
 
     def close(self) -> None:  # noqa: B027
         """Release what the node holds."""
@@ -60,8 +64,12 @@ class Unanswered:
         while self.waiting and message.run_id == self.run_id and self.waiting[0][0] <= message.frame:
             self.waiting.popleft()
 
+    @property
+    def due(self) -> float:
+        return self.waiting[0][1] + self.timeout_s if self.waiting else math.inf
+
     def overdue(self, now: float) -> bool:
-        return bool(self.waiting) and now - self.waiting[0][1] > self.timeout_s
+        return now > self.due
 
 
 class Repeater:

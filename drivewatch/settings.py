@@ -1,5 +1,6 @@
 """The settings: `configs/default.toml`, overlaid by the user's file. That file documents each key."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,7 +16,7 @@ Address = Annotated[str, Field(pattern=r"^(tcp://.+:\d+|ipc://.+)$")]
 
 
 class SourceSettings(Table):
-    kind: Literal["embedded", "replay"]
+    kind: Literal["embedded", "carla", "replay"]
     scenario: str
     drive: str
     seconds: NonNegativeFloat
@@ -31,6 +32,27 @@ class CameraSettings(Table):
     width: int = Field(ge=64, le=3840)
     height: int = Field(ge=32, le=2160)
     fps: float = Field(ge=1, le=240)
+
+
+class CarlaSettings(Table):
+    host: str = Field(pattern=r"^[\w.-]+(, ?[\w.-]+)*$")
+    port: int = Field(ge=1, le=65535)
+    mode: Literal["auto", "owner", "attach"]
+    roles: list[str] = Field(min_length=1)
+    vehicle: str
+    fov: float = Field(gt=10, lt=170)
+    camera_forward_m: float
+    camera_up_m: float
+    timeout_s: float = Field(ge=1)
+    any_version: bool
+
+    @property
+    def hosts(self) -> list[str]:
+        return [host.strip() for host in self.host.split(",")]
+
+
+class PrepareSettings(Table):
+    steps: int = Field(ge=0)
 
 
 class BusSettings(Table):
@@ -76,6 +98,8 @@ class Settings(Table):
     bundle: str
     source: SourceSettings
     camera: CameraSettings
+    carla: CarlaSettings
+    prepare: PrepareSettings
     bus: BusSettings
     budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor", "object-checker"], PositiveFloat]
     supervisor: SupervisorSettings
@@ -103,6 +127,8 @@ def load_settings(path: Path | None = None, **overrides: Any) -> Settings:
             paths.append((fields["source"], "scenario"))
         for table, key in paths:
             table[key] = table[key] and str(path.parent.resolve() / Path(table[key]).expanduser())
+    server = {key: os.environ.get(f"CARLA_{key.upper()}") or None for key in ("host", "port")}
+    fields = validate(Settings, _overlay(fields, {"carla": server}), "CARLA_HOST or CARLA_PORT").model_dump()
     return validate(Settings, _overlay(fields, overrides), "options")
 
 

@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from drivewatch.bundle import load_bundle
 from drivewatch.settings import load_settings
 from support import Run, free_addresses, write_config
+
+for name in ("CARLA_HOST", "CARLA_PORT", "DRIVEWATCH_CONFIG"):  # a test must never reach the user's own set-up
+    os.environ.pop(name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

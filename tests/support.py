@@ -1,5 +1,6 @@
 """What several test files need: the command line as a user runs it, drives to feed it, and a subscriber."""
 
+import os
 import re
 import socket
 import subprocess
@@ -12,6 +13,7 @@ import av
 import msgpack
 import numpy as np
 import psutil
+import pytest
 import zmq
 
 from drivewatch.images import decode
@@ -32,6 +34,12 @@ def cli(*arguments, ok=True, cwd=None):
     assert "Traceback" not in done.stderr, done.stderr
     assert (done.returncode == 0) == ok, done.stderr
     return done
+
+
+def need(present, what):
+    """Users' machines may lack it. CI's must not, or a test would pass by never running."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"this test needs {what}")
 
 
 def eventually(condition):

@@ -134,7 +134,7 @@ def test_newer_and_foreign_files_are_refused_by_name(tmp_path, monkeypatch):
 @pytest.mark.parametrize("max_mb", [0.5, 5])
 def test_the_recorder_fills_its_cap_but_never_passes_it_even_after_a_restart(tmp_path, max_mb):
     for _ in range(2):
-        with closing(Recorder(tmp_path / "a.mcap", max_mb, "embedded")) as recorder:
+        with closing(Recorder(tmp_path / "a.mcap", max_mb)) as recorder:
             for frame in noisy_frames(100, 60_000):
                 recorder.step([frame], now=frame.frame / 20)
         assert "cap" in recorder.problem

@@ -29,15 +29,14 @@ def require_controller(bundle: Bundle) -> None:
 
 class SteeringController(Node):
     def __init__(self, bundle: Bundle) -> None:
-        require_controller(bundle)
         self.camera = bundle.manifest.camera
-        self.network = Network(bundle.files[CONTROLLER_MODEL])
+        self.network = Network(bundle.files[CONTROLLER_MODEL]) if bundle.manifest.controller else None
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         """A frame that it cannot read gets no answer, and the supervisor stops the car for want of one."""
         outbox: list[Message] = []
         for frame in inbox:
-            if isinstance(frame, Frame):
+            if isinstance(frame, Frame) and frame.steerable and self.network:
                 try:
                     steering = float(self.network(road_view(decode_as(frame.jpeg, self.camera)))[0])
                 except ValueError as error:

@@ -34,7 +34,7 @@ class Supervisor(Node):
                 self._begin_run(message)
             if message.frame >= self.latest.frame:
                 self.latest = message
-            if isinstance(message, Frame):
+            if isinstance(message, Frame) and message.steerable:
                 self.verdicts.ask(message, now)
                 self.steerings.ask(message, now)
             elif isinstance(message, Verdict) and message.frame > self.verdict.frame:

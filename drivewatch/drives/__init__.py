@@ -17,7 +17,14 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
         raise UserError(f"{path} does not exist")
     if path.is_dir():
         return FolderDrive(path, fps)
-    return RecordedDrive(path) if path.suffix.lower() == ".mcap" else VideoDrive(path)
+    with path.open("rb") as file:
+        head = file.read(32)
+    if b"CARLA_RECORDER" in head:
+        raise UserError(
+            f"{path} is a CARLA recorder log, which holds poses but no pictures. Replay it on a CARLA server, "
+            "and record that with `drivewatch up --record` in attach mode"
+        )
+    return RecordedDrive(path) if path.suffix.lower() == ".mcap" or head.startswith(b"\x89MCAP") else VideoDrive(path)
 
 
 def open_drives(paths: list[Path], fps: float = DEFAULT_FPS) -> list[Drive]:

@@ -8,8 +8,7 @@ from xml.etree import ElementTree
 from pydantic import BaseModel
 
 from drivewatch.images import Size
-from drivewatch.labelled.image import DONT_CARE
-from drivewatch.messages import Box
+from drivewatch.messages import DONT_CARE, Box
 
 KITTI_COLUMNS = (15, 16)
 YOLO_SLACK = 0.1

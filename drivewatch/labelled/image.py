@@ -7,10 +7,7 @@ from pathlib import Path
 
 from drivewatch.errors import UserError
 from drivewatch.images import Image, Size, decode, size_of
-from drivewatch.messages import Box
-
-DONT_CARE = "DontCare"
-"""The label of a region in which nothing counts: KITTI's own, VOC's `difficult` and COCO's crowds."""
+from drivewatch.messages import DONT_CARE, Box
 
 
 @dataclass(frozen=True)

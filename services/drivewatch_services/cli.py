@@ -11,8 +11,9 @@ import typer
 from typer import Argument, Option
 
 from drivewatch.errors import UserError
+from drivewatch_services.carla import cli as carla_cli
 from drivewatch_services.objects import cli as objects_cli
-from drivewatch_services.options import BundleFolder, Config, Fps, Record, Seconds, Seed, require_extra
+from drivewatch_services.options import BundleFolder, Config, Fps, Record, Seconds, Seed, end_on_sigterm, require_extra
 
 if TYPE_CHECKING:
     from drivewatch.settings import Settings
@@ -26,6 +27,7 @@ app = typer.Typer(
 )
 
 app.add_typer(objects_cli.app, name="objects")
+app.add_typer(carla_cli.app)
 
 
 class Method(StrEnum):
@@ -67,14 +69,25 @@ def run(
 ) -> None:
     """Run one service, under a process manager of your own."""
     from drivewatch.settings import load_settings
-    from drivewatch_services.live.processes import PROCESSES, processes_for
+    from drivewatch_services.live.processes import PROCESSES
     from drivewatch_services.live.runner import serve, stop_on_signals
 
     settings = load_settings(config)
-    if PROCESSES.get(service) not in (wanted := processes_for(settings)):
-        names = ", ".join(process.name for process in wanted)
-        raise UserError(f"'{service}' is not a service under these settings; choose from {names}")
+    if service not in PROCESSES:
+        raise UserError(f"'{service}' is not a service; choose from {', '.join(PROCESSES)}")
+    if not PROCESSES[service].wanted(settings):
+        print(f"{service} has nothing to do under these settings")
+        return
     serve(PROCESSES[service], settings, stop_on_signals(), lambda: print(f"{service} is ready", flush=True))
+
+
+@app.command()
+def check(service: str, config: Config = None) -> None:
+    """Succeed if a running service is heard on the bus: a container's health check."""
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.health import await_heartbeat
+
+    await_heartbeat(service, load_settings(config))
 
 
 @app.command()
@@ -103,6 +116,7 @@ def collect(out: Annotated[Path, Option(help="The folder for the recordings.")],
     from drivewatch.settings import load_settings
     from drivewatch_services.offline.collect import collect
 
+    end_on_sigterm()
     print(f"Recorded {len(collect(load_settings(config), out))} drives in {out}.")
 
 

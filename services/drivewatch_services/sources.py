@@ -1,17 +1,20 @@
 """From settings to the source of frames that they name, and a bundle that suits it."""
 
+from functools import partial
 from pathlib import Path
 
 from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import Drive, open_drive
 from drivewatch.errors import UserError
 from drivewatch.images import check_shape, decode_as
-from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
 from drivewatch.settings import Settings
-from drivewatch_monitor.objects.checker import ObjectChecker
+from drivewatch_services.options import require_extra
+from drivewatch_services.terminal import say
 from drivewatch_sim.replay import ReplayedDrive
 from drivewatch_sim.scenario import load_scenario
 from drivewatch_sim.simulator import Simulator
+
+SIMULATORS = ("embedded", "carla")
 
 
 def open_source(settings: Settings) -> Simulator:
@@ -19,26 +22,50 @@ def open_source(settings: Settings) -> Simulator:
         drive = open_drive(Path(settings.source.drive), settings.camera.fps)
         bundle_for(drive, settings)
         return ReplayedDrive(drive)
+    bundle, scenario = simulator_bundle(settings), load_scenario(settings.source.scenario)
+    if settings.source.kind == "embedded":
+        from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import
 
-    from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import
+        return EmbeddedWorld(scenario, settings.camera)
+    require_extra("carla")
+    from drivewatch_sim.carla.source import CarlaSource
 
-    check_camera(load_bundle(settings.bundle_path), settings)
-    return EmbeddedWorld(load_scenario(settings.source.scenario), settings.camera)
-
-
-def object_checker(settings: Settings) -> ObjectChecker:
-    def find() -> ObjectBundle | None:
-        folder = settings.bundle_path
-        return load_objects(folder, (DETECTOR_MODEL, SCORE_ARRAYS)) if has_objects(folder) else None
-
-    return ObjectChecker(find, settings.objects)
+    if bundle.manifest.controller is None:
+        if settings.carla.mode == "owner":
+            raise UserError("owner mode needs a steering network; fit the bundle with --controller")
+        say("CARLA: the bundle has no steering network, so the bridge will only watch")
+        settings = settings.model_copy(update={"carla": settings.carla.model_copy(update={"mode": "attach"})})
+    return CarlaSource(settings, scenario, say, vet=partial(unfitted, bundle))
 
 
-def check_camera(bundle: Bundle, settings: Settings) -> None:
+def sources_of(bundle: Bundle) -> list[str]:
+    return sorted({drive.source for drive in bundle.manifest.drives})
+
+
+def unfitted(bundle: Bundle, source: str) -> str:
+    """What to tell the user, if the bundle knows this simulator only on other maps or through other cameras."""
+    alike = [name for name in sources_of(bundle) if name.split()[0] == source.split()[0]]
+    return (
+        f"the bundle was fitted on {' and '.join(alike)}, and this is {source}" if alike and source not in alike else ""
+    )
+
+
+def simulator_bundle(settings: Settings, kind: str | None = None) -> Bundle:
+    """The settings' bundle, once it is clear that it can judge this simulator."""
+    bundle, kind = load_bundle(settings.bundle_path), kind or settings.source.kind
+    fitted = {name.split()[0] for name in sources_of(bundle)}
+    if kind not in fitted:
+        if fitted <= set(SIMULATORS):
+            remedy = "`drivewatch prepare`" if kind == "carla" else "`drivewatch collect` and `fit`"
+            raise UserError(
+                f"the bundle was fitted on the {fitted.pop()} source, not on {kind}; make one with {remedy}"
+            )
+        say(f"The bundle was fitted on {' and '.join(sorted(fitted))}; its alarms hold only if that came from {kind}.")
     try:
         check_shape((settings.camera.width, settings.camera.height), bundle.manifest.camera)
     except ValueError as error:
         raise UserError(f"[camera]: {error}") from error
+    return bundle
 
 
 def bundle_for(drive: Drive, settings: Settings) -> Bundle:
@@ -46,6 +73,10 @@ def bundle_for(drive: Drive, settings: Settings) -> Bundle:
     if not settings.bundle and drive.source != "embedded":
         raise UserError(f"the shipped bundle knows only the embedded world; give --bundle to judge {drive.path}")
     bundle = load_bundle(settings.bundle_path)
+    if drive.source.split()[0] in SIMULATORS and drive.source not in sources_of(bundle):
+        say(
+            f"{drive.path} was recorded from {drive.source}, and the bundle fitted on {' and '.join(sources_of(bundle))}."
+        )
     first = next(drive.samples(), None)
     if first is None:
         raise UserError(f"{drive.path} holds no frames")

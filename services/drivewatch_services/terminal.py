@@ -33,9 +33,13 @@ def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
             console.print(f"{label}: {done}/{total}")
 
 
+def say(note: str) -> None:
+    print(note, file=sys.stderr, flush=True)
+
+
 def warn(notes: Iterable[str]) -> None:
     for note in notes:
-        print(note, file=sys.stderr)
+        say(note)
 
 
 def shown(value: float | None, form: str = "g") -> str:

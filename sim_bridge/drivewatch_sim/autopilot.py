@@ -1,12 +1,14 @@
 """Drives by a simulator's own autopilot."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
-from drivewatch_sim.simulator import Control, Observation, Simulator
+from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 
 FARTHEST_PUSH_M = 0.75
+PUSH_RAD = (0.024, 0.102)
 
 
 def autopilot_drive(simulator: Simulator, push_seed: int | None = None) -> Iterator[Observation]:
@@ -16,12 +18,22 @@ def autopilot_drive(simulator: Simulator, push_seed: int | None = None) -> Itera
     """
     rng = np.random.default_rng([push_seed or 0, 7])
     control, push, start, end = Control(), 0.0, 0.0, 0.0
-    while observation := simulator.tick(control):
+    while observation := _await(simulator, control):
         yield observation
         truth = observation.truth
-        if push_seed is None or truth is None:
+        if push_seed is None or truth is None or truth.steering is None:
+            control = Control()
             continue
         if truth.time >= end or (truth.time > start and abs(truth.lane_offset_m) > FARTHEST_PUSH_M):
             start = truth.time + rng.uniform(1, 3)
-            end, push = start + rng.uniform(0.4, 2), rng.choice([-1, 1]) * rng.uniform(0.04, 0.17)
+            end = start + rng.uniform(0.4, 2)
+            push = rng.choice([-1, 1]) * rng.uniform(*PUSH_RAD) / simulator.full_lock_rad
         control = Control(float(np.clip(truth.steering + push, -1, 1)) if truth.time >= start else None)
+
+
+def _await(simulator: Simulator, control: Control) -> Observation | None:
+    while True:
+        try:
+            return simulator.tick(control)
+        except NoFrame as absence:
+            time.sleep(absence.retry_s)

@@ -3,41 +3,64 @@
 import math
 from collections.abc import Sequence
 
-from drivewatch.messages import Command, Message
+from drivewatch.messages import Command, Frame, Message
 from drivewatch.node import Node, Unanswered
-from drivewatch_sim.simulator import Control, Simulator
+from drivewatch_sim.simulator import Control, NoFrame, Simulator
 
 CATCH_UP_FRAMES = 2
 
 
 class Bridge(Node):
+    starting = True
+
     def __init__(self, simulator: Simulator, run_id: str, timeout_s: float, seconds: float = 0) -> None:
         self.simulator, self.run_id, self.seconds = simulator, run_id, seconds or math.inf
         self.control = Control(steering=0.0, speed_share=0.0)
         self.commands = Unanswered(timeout_s)
-        self.due = -math.inf
+        self.due = self.next_tick = -math.inf
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for command in inbox:
-            if isinstance(command, Command) and command.run_id == self.commands.run_id:
+            if isinstance(command, Command) and self._is_current(command):
                 self.commands.answer(command)
                 self.control = Control(command.steering, command.speed_share)
         if self.commands.overdue(now):
             # The dead-man brake: it works even with the supervisor or the bus gone.
             self.control = Control(self.control.steering, speed_share=0.0)
-        if now < self.due:
+        elif self.simulator.awaits_commands and self.commands.waiting:
+            self.due = self.commands.due
             return []
-        observation = self.simulator.tick(self.control)
+        outbox = self._tick(now) if now >= self.next_tick else []
+        self.due = self.next_tick
+        return outbox
+
+    def _is_current(self, command: Command) -> bool:
+        run_id, frame = self.commands.answered
+        return command.run_id == self.commands.run_id and (command.run_id != run_id or command.frame >= frame)
+
+    def _tick(self, now: float) -> list[Message]:
+        try:
+            observation = self.simulator.tick(self.control)
+        except NoFrame as absence:
+            self.problem, self.next_tick = absence.why or self.simulator.problem, now + absence.retry_s
+            return []
         if observation is None or observation.frame.time >= self.seconds:
             self.finished = True
             return []
-        interval_s = self.simulator.interval_s
+        self.starting, self.problem, interval_s = False, self.simulator.problem, self.simulator.interval_s
         # After a stall, carry on from now: a burst of frames would only be skipped.
-        self.due = (self.due if now - self.due < CATCH_UP_FRAMES * interval_s else now) + interval_s
+        self.next_tick = (self.next_tick if now - self.next_tick < CATCH_UP_FRAMES * interval_s else now) + interval_s
+        observation.frame.source = self.simulator.name
         outbox: list[Message] = list(observation.messages())
         for message in outbox:
-            # A recording that holds several runs keeps them apart when it is replayed.
+            # A source that holds several runs keeps them apart.
             message.run_id = f"{self.run_id}/{message.run_id}" if message.run_id else self.run_id
-            message.captured = now
-        self.commands.ask(observation.frame, now)
         return outbox
+
+    def published(self, message: Message) -> None:
+        # A command's deadline runs from here: a slow tick is the simulator's time, not the supervisor's.
+        if isinstance(message, Frame) and message.steerable:
+            self.commands.ask(message, message.captured)
+
+    def close(self) -> None:
+        self.simulator.close()

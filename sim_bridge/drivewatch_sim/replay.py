@@ -8,7 +8,7 @@ class ReplayedDrive(Simulator):
     def __init__(self, drive: Drive) -> None:
         self.frames = (sample.frame for sample in drive.samples())
         self.coming = next(self.frames, None)
-        self.interval_s = 0.0
+        self.name, self.interval_s = drive.source, 0.0
 
     def tick(self, control: Control) -> Observation | None:
         frame, self.coming = self.coming, next(self.frames, None)
@@ -16,4 +16,5 @@ class ReplayedDrive(Simulator):
             return None
         if self.coming and self.coming.time > frame.time:
             self.interval_s = self.coming.time - frame.time
+        frame.steerable = False
         return Observation(frame)

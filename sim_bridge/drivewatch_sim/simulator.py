@@ -24,10 +24,27 @@ class Observation:
         return [self.truth, self.frame] if self.truth else [self.frame]
 
 
+class NoFrame(Exception):
+    """There is no frame now, but there may be later."""
+
+    def __init__(self, why: str = "", retry_s: float = 0.5) -> None:
+        super().__init__(why)
+        self.why, self.retry_s = why, retry_s
+
+
 class Simulator(ABC):
+    name: str
+    """The source that its recordings note."""
     interval_s: float
     """Simulation time until the next frame."""
+    full_lock_rad: float
+    awaits_commands = False
+    """It does not move on until its frame has been answered, or the answer is overdue."""
+    problem = ""
 
     @abstractmethod
     def tick(self, control: Control) -> Observation | None:
-        """Advance to the next frame; None when there is none."""
+        """Advance to the next frame; None when there are no more. Raises `NoFrame` for a wait."""
+
+    def close(self) -> None:  # noqa: B027
+        """Leave the simulator as it was found."""

@@ -8,8 +8,8 @@ import numpy as np
 from drivewatch.images import Size, decode, size_of
 from drivewatch.messages import Box, CheckedBox, Frame, Message, MissedBox, ObjectAlarm, ObjectVerdict, State
 from drivewatch.node import Announcer, Node
-from drivewatch.object_bundle import DETECTOR_MODEL, ObjectBundle
-from drivewatch.settings import ObjectSettings
+from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
+from drivewatch.settings import ObjectSettings, Settings
 from drivewatch_monitor.objects.boxes import as_array, covered
 from drivewatch_monitor.objects.doubts import EDGES, Doubter, OnnxDetector
 from drivewatch_monitor.objects.signals import touches_edge
@@ -114,3 +114,11 @@ class ObjectChecker(Node):
 
     def _lasting(self, tracker: Tracker[B]) -> list[B]:
         return [track.box for track in tracker.tracks if track.lived_s >= self.settings.persist_s - SLACK_S]
+
+
+def checker_for(settings: Settings) -> ObjectChecker:
+    def find() -> ObjectBundle | None:
+        folder = settings.bundle_path
+        return load_objects(folder, (DETECTOR_MODEL, SCORE_ARRAYS)) if has_objects(folder) else None
+
+    return ObjectChecker(find, settings.objects)

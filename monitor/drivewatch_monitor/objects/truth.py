@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drivewatch.labelled.image import DONT_CARE, Classes, class_index
-from drivewatch.messages import Box
+from drivewatch.labelled.image import Classes, class_index
+from drivewatch.messages import DONT_CARE, Box
 from drivewatch_monitor.objects.boxes import Array, as_array
 
 

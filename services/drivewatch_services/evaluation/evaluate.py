@@ -19,7 +19,7 @@ from drivewatch.settings import Settings
 from drivewatch_controller.steering import require_controller
 from drivewatch_services.evaluation import safety, scoring
 from drivewatch_services.evaluation.cases import LaneKeeping, drive_case, nominal_case, scenario_case
-from drivewatch_services.sources import check_camera
+from drivewatch_services.sources import simulator_bundle
 from drivewatch_services.terminal import track
 from drivewatch_sim.scenario import load_scenario, nominal_scenario, shipped_scenarios
 
@@ -41,7 +41,7 @@ def evaluate(
     scenarios = [n for n in names if n.endswith(".toml") or (n in shipped_scenarios() and not Path(n).exists())]
     drives = open_drives([Path(name) for name in names if name not in scenarios], fps)
     if scenarios or nominal_hours or trials:
-        check_camera(bundle, settings)
+        simulator_bundle(settings, "embedded")
     if trials:
         require_controller(bundle)
 

@@ -4,13 +4,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from drivewatch.bundle import load_bundle
 from drivewatch.manifest import DETECTOR
 from drivewatch.messages import Verdict
 from drivewatch.settings import Settings
 from drivewatch_services.evaluation.cases import watch_autopilot
 from drivewatch_services.evaluation.scoring import score_case, total
-from drivewatch_services.sources import check_camera
+from drivewatch_services.sources import simulator_bundle
 from drivewatch_services.terminal import plain_console, shown, table, track
 from drivewatch_sim.scenario import load_scenario
 
@@ -25,8 +24,7 @@ PLOTTED = (DETECTOR, "rain", "illumination")
 
 
 def reproduce(settings: Settings, out: Path) -> None:
-    bundle = load_bundle(settings.bundle_path)
-    check_camera(bundle, settings)
+    bundle = simulator_bundle(settings, "embedded")
     runs = {
         title: list(watch_autopilot(settings, bundle, load_scenario(name)))
         for name, title in track(EXPERIMENTS.items(), "Experiments", len(EXPERIMENTS))

@@ -1,11 +1,18 @@
 """Turns heartbeats and latencies into `alarm.health`."""
 
+import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import closing
 
-from drivewatch.messages import Frame, HealthAlarm, Heartbeat, Message, State
+from drivewatch.bus import Bus
+from drivewatch.errors import UserError
+from drivewatch.messages import Frame, HealthAlarm, Heartbeat, Message, State, Steering
 from drivewatch.node import Node, Repeater, Unanswered
+from drivewatch.settings import Settings
+from drivewatch_services.live.processes import PROXY
 
+CHECK_S = 3.0
 DEAD_AFTER_S = 1.0
 START_UP_S = 30.0
 RECENT_ANSWERS = 40
@@ -24,6 +31,7 @@ class Health(Node):
         self.silence_s = {name: max(DEAD_AFTER_S, timeouts_s[name]) for name in services}
         self.heard: dict[str, float] = {}
         self.problems: dict[str, str] = {}
+        self.starting_up: dict[str, bool] = {}
         self.latest = Message()
         self.started: float | None = None
         self.repeater = Repeater()
@@ -39,7 +47,9 @@ class Health(Node):
         stale = [name for name, frames in self.unanswered.items() if frames.overdue(now) and name not in dead]
         over_budget = [name for name, late in self.late.items() if sum(late) > RECENT_ANSWERS / 2 and name not in dead]
         problems = {name: problem for name, problem in self.problems.items() if problem}
-        state: State = "alarm" if dead or stale or over_budget or problems else "starting" if awaited else "clear"
+        starting = [name for name, waits in self.starting_up.items() if waits]
+        troubled = dead or stale or over_budget or problems.keys() - starting
+        state: State = "alarm" if troubled else "starting" if awaited or starting else "clear"
         if not self.repeater.should_say((state, dead, stale, over_budget, problems), now):
             return []
         origin = self.latest.origin()
@@ -49,10 +59,24 @@ class Health(Node):
         if isinstance(message, Heartbeat):
             self.heard[message.service] = now
             self.problems[message.service] = message.problem
+            self.starting_up[message.service] = message.starting
         elif isinstance(message, Frame):
             self.latest = message
-            for frames in self.unanswered.values():
-                frames.ask(message, now)
-        elif name := self.answerers.get(type(message)):
+            for model, name in self.answerers.items():
+                if message.steerable or not issubclass(model, Steering):
+                    self.unanswered[name].ask(message, now)
+                else:
+                    self.unanswered[name].waiting.clear()
+        elif type(message) in self.answerers:
+            name = self.answerers[type(message)]
             self.unanswered[name].answer(message)
             self.late[name].append(message.latency_ms > self.budgets_ms[name])
+
+
+def await_heartbeat(service: str, settings: Settings) -> None:
+    """The proxy sends none, and shows that it is alive by carrying the handshake."""
+    deadline = time.monotonic() + CHECK_S
+    with closing(Bus(settings.bus, [Heartbeat], patience_s=CHECK_S)) as bus:
+        while service != PROXY and not any(isinstance(m, Heartbeat) and m.service == service for m in bus.receive(0.1)):
+            if time.monotonic() > deadline:
+                raise UserError(f"no heartbeat from {service} within {CHECK_S:g} s")

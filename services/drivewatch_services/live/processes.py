@@ -15,6 +15,7 @@ from drivewatch.settings import Settings
 from drivewatch.topics import PUBLIC, TOPIC_OF
 
 PROXY, BRIDGE, RECORDER = "proxy", "bridge", "recorder"
+BRIDGE_TIDYING_S = 8.0
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,12 @@ def _bridge(settings: Settings) -> Node:
 
 def _controller(settings: Settings) -> Node:
     from drivewatch.bundle import load_bundle
-    from drivewatch_controller.steering import SteeringController
+    from drivewatch_controller.steering import SteeringController, require_controller
 
-    return SteeringController(load_bundle(settings.bundle_path))
+    bundle = load_bundle(settings.bundle_path)
+    if settings.source.kind != "carla":  # there, the bridge can watch without steering
+        require_controller(bundle)
+    return SteeringController(bundle)
 
 
 def _scene_monitor(settings: Settings) -> Node:
@@ -52,10 +56,10 @@ def _scene_monitor(settings: Settings) -> Node:
 
 
 def _object_checker(settings: Settings) -> Node:
-    from drivewatch_services.sources import object_checker
+    from drivewatch_monitor.objects.checker import checker_for
 
     os.nice(10)  # where cores are few, steering and the scene monitor go first
-    return object_checker(settings)
+    return checker_for(settings)
 
 
 def _supervisor(settings: Settings) -> Node:
@@ -77,13 +81,15 @@ def _health(settings: Settings) -> Node:
     services = {process.name: process.answers_with for process in processes_for(settings) if process.build}
     timeouts_s = dict.fromkeys(services, settings.supervisor.timeout_s)
     timeouts_s["object-checker"] = 1 / settings.objects.rate_hz + 4 * budgets_ms["object-checker"] / 1000
+    if settings.source.kind == "carla":  # the client blocks while the server is slow or paused
+        timeouts_s[BRIDGE] = settings.carla.timeout_s + BRIDGE_TIDYING_S
     return Health(services, budgets_ms, timeouts_s)
 
 
 def _recorder(settings: Settings) -> Node:
     from drivewatch_services.live.recorder import Recorder
 
-    return Recorder(Path(settings.recording.path), settings.recording.max_mb, settings.source.kind)
+    return Recorder(Path(settings.recording.path), settings.recording.max_mb)
 
 
 def _steers(settings: Settings) -> bool:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from drivewatch.messages import Message
+from drivewatch.messages import Frame, Message, Truth
 from drivewatch.node import Node
 from drivewatch.recording import SCHEMA_BYTES, RecordingWriter
 
@@ -16,7 +16,7 @@ FLUSH_S = 0.5
 class Recorder(Node):
     """It begins the file with the first frame, so a run that fails to start leaves none."""
 
-    def __init__(self, path: Path, max_mb: float, source: str) -> None:
+    def __init__(self, path: Path, max_mb: float) -> None:
         # After a restart the earlier file is still there: it stays as it is, and counts towards the cap.
         names = (path.with_stem(f"{path.stem}-{part}") if part > 1 else path for part in count(1))
         self.room_bytes = max_mb * 1e6
@@ -24,11 +24,12 @@ class Recorder(Node):
             self.room_bytes -= name.stat().st_size
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
-        self.path, self.source = name, source
+        self.path = name
         self.full = f"the recording ended at its cap of {max_mb:g} MB"
         self.problem = self.full if self.room_bytes < SCHEMA_BYTES else ""
         self.writer: RecordingWriter | None = None
         self.flushed = 0.0
+        self.early: list[Message] = []
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         if not self.problem:
@@ -42,9 +43,11 @@ class Recorder(Node):
 
     def _record(self, inbox: Sequence[Message], now: float) -> None:
         if self.writer is None:
-            if all(message.frame < 0 for message in inbox):
+            first = next((message for message in inbox if isinstance(message, Frame)), None)
+            if first is None:
+                self.early = [message for message in (*self.early, *inbox) if isinstance(message, Truth)][-1:]
                 return
-            self.writer = RecordingWriter(self.path, self.source, self.room_bytes)
+            self.writer, inbox = RecordingWriter(self.path, first.source, self.room_bytes), [*self.early, *inbox]
         if not all(map(self.writer.write, inbox)):
             self.problem = self.full
             self.close()

@@ -62,11 +62,13 @@ def _loop(process: Process, node: Node, bus: Bus, max_age_s: float, stop: thread
                 latest = message
         if now >= next_beat:
             next_beat = now + HEARTBEAT_S
-            outbox.append(Heartbeat(**latest.origin(), service=process.name, dropped=bus.dropped, problem=node.problem))
+            state = {"dropped": bus.dropped, "starting": node.starting, "problem": node.problem}
+            outbox.append(Heartbeat(**latest.origin() | state, service=process.name))
         for message in outbox:
             if isinstance(message, Frame | Truth):
                 message.captured = now  # latencies run from publication, not from the start of rendering
             sender.sign(message, (now - message.captured) * 1000 if message.frame >= 0 else 0.0)
             bus.publish(message)
+            node.published(message)
         if stopping:
             return

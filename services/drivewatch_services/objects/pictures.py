@@ -5,7 +5,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from drivewatch.labelled.image import DONT_CARE
+from drivewatch.messages import DONT_CARE
 from drivewatch.object_bundle import TASKS, Task
 from drivewatch_monitor.objects.metrics import risk_coverage
 from drivewatch_monitor.objects.scores import COMBINED, SCORES, SOFTMAX

@@ -9,10 +9,11 @@ from drivewatch.errors import UserError
 from drivewatch.messages import ObjectVerdict, Verdict
 from drivewatch.node import Sender
 from drivewatch.settings import Settings
+from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_services.offline.as_run import AsRun
 from drivewatch_services.offline.lockstep import TimedMonitor
 from drivewatch_services.offline.summary import summarise
-from drivewatch_services.sources import bundle_for, object_checker
+from drivewatch_services.sources import bundle_for
 
 
 class Replay:
@@ -38,7 +39,7 @@ class Replay:
             raise UserError("--as-run repeats the scene monitor alone")
         if not self.settings.checks_objects:
             raise UserError(f"{self.settings.bundle_path} holds no object detector, or the settings turn it off")
-        checker, sender = object_checker(self.settings), Sender("object-checker/replay")
+        checker, sender = checker_for(self.settings), Sender("object-checker/replay")
         for sample in self.drive.samples():
             began = time.perf_counter()
             if verdict := checker.verdict(sample.frame):

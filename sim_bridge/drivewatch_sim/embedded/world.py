@@ -1,13 +1,12 @@
 """The embedded world as a simulator."""
 
-from drivewatch.images import encode
 from drivewatch.messages import Frame, Truth
 from drivewatch.settings import CameraSettings
+from drivewatch_sim.effects import Effects
 from drivewatch_sim.embedded.camera import Camera
-from drivewatch_sim.embedded.effects import Effects
 from drivewatch_sim.embedded.layout import Layout
 from drivewatch_sim.embedded.scenery import scenery_named
-from drivewatch_sim.embedded.traffic import Traffic
+from drivewatch_sim.embedded.traffic import FULL_LOCK_RAD, Traffic
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, Observation, Simulator
 
@@ -15,6 +14,9 @@ RAIN_HAZE = 0.15
 
 
 class EmbeddedWorld(Simulator):
+    name = "embedded"
+    full_lock_rad = FULL_LOCK_RAD
+
     def __init__(self, scenario: Scenario, camera: CameraSettings) -> None:
         size, layout = (camera.width, camera.height), Layout(scenario.layout)
         self.scenario, self.fps, self.interval_s = scenario, camera.fps, 1 / camera.fps
@@ -22,7 +24,6 @@ class EmbeddedWorld(Simulator):
         self.camera = Camera(size, layout, scenery_named(scenario.scenery))
         self.effects = Effects(size, scenario.seed)
         self.frames = 0
-        self.jpeg = b""
 
     def tick(self, control: Control) -> Observation | None:
         number, time, traffic = self.frames, self.frames / self.fps, self.traffic
@@ -34,8 +35,7 @@ class EmbeddedWorld(Simulator):
         conditions, shift = self.scenario.at(time)
         fog = max(conditions.fog, RAIN_HAZE * (conditions.rain - 0.3))
         image, boxes = self.camera.render(traffic, fog, conditions.camouflage)
-        if not (conditions.frozen and self.jpeg):
-            self.jpeg = encode(self.effects.apply(image, conditions))
+        jpeg = self.effects.capture(image, conditions)
         truth = Truth(
             frame=number,
             time=time,
@@ -48,4 +48,4 @@ class EmbeddedWorld(Simulator):
             collided=traffic.ego.crashed,
             distance_m=traffic.distance_m,
         )
-        return Observation(Frame(frame=number, time=time, jpeg=self.jpeg, speed_mps=traffic.ego.speed), truth)
+        return Observation(Frame(frame=number, time=time, jpeg=jpeg, speed_mps=traffic.ego.speed), truth)

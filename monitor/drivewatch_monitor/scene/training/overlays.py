@@ -49,14 +49,14 @@ def fog(image: Image, strength: float, rng: Generator) -> Image:
     below_horizon = np.clip(np.linspace(0, 1, height, dtype=np.float32) - rng.uniform(0.3, 0.6), 0, 1)
     depth = 1 + rng.choice([0, rng.uniform(0, 1.6)]) * (np.exp(-below_horizon / rng.uniform(0.05, 0.3)) - 0.5)
     patches = 1 + rng.choice([0, rng.uniform(0, 1.2)]) * (clouds((width, height), int(rng.integers(3, 14)), rng) - 0.5)
-    density = np.float32(between(0.3, 2.0, strength)) * depth[:, None].astype(np.float32) * patches
+    density = np.float32(between(0.26, 2.0, strength)) * depth[:, None].astype(np.float32) * patches
     air = flat(image, rng.uniform(140, 255) + rng.normal(0, 4, 3))
     image = blend(image, air, 1 - np.exp(-density))
     return soften(image, rng.uniform(0.4, 2)) if rng.random() < 0.3 else image
 
 
 def darken(image: Image, strength: float, rng: Generator) -> Image:
-    gain = between(0.68, 0.1, strength)
+    gain = between(0.72, 0.1, strength)
     mean = max(10.0, float(np.mean(cv2.mean(image)[:3])))
     style = rng.random()
     if style < 0.55:

@@ -1,11 +1,11 @@
-"""What light, rain and camera faults do to a rendered picture. Fog needs depth, so the camera paints that."""
+"""What light, rain and camera faults do to a rendered picture. Fog needs depth, so a renderer paints that."""
 
 import math
 
 import cv2
 import numpy as np
 
-from drivewatch.images import Image, Size
+from drivewatch.images import Image, Size, encode
 from drivewatch_sim.scenario import Conditions
 
 SENSOR_NOISE_LEVELS = 1.5
@@ -21,8 +21,9 @@ def daylight(time_of_day: float) -> Image:
 
 
 class Effects:
-    def __init__(self, size: Size, seed: int) -> None:
+    def __init__(self, size: Size, seed: int, grain: float = SENSOR_NOISE_LEVELS) -> None:
         self.width, self.height = size
+        self.least_noise, self.jpeg = grain, b""
         self.rng = np.random.default_rng([seed, 6])
         self.grain = cv2.convertScaleAbs(
             self.rng.standard_normal((self.height + 64, self.width + 64, 3), np.float32).clip(-4, 4), alpha=30, beta=128
@@ -35,7 +36,13 @@ class Effects:
         ranks = spread.ravel().argsort().argsort().reshape(spread.shape) / spread.size
         self.dirt = cv2.resize(ranks.astype(np.float32), size)
 
-    def apply(self, image: Image, now: Conditions) -> Image:
+    def capture(self, image: Image, now: Conditions) -> bytes:
+        """The JPEG that the camera sends."""
+        if not (now.frozen and self.jpeg):
+            self.jpeg = encode(self._apply(image, now))
+        return self.jpeg
+
+    def _apply(self, image: Image, now: Conditions) -> Image:
         if now.rain:
             image = self._rain(image, now.rain)
         gain = now.illumination * daylight(now.time_of_day) * (1 - 0.15 * now.rain)
@@ -48,7 +55,7 @@ class Effects:
             side = 1 + 2 * round(now.blur * self.width / 28)
             image = cv2.blur(cv2.blur(image, (side, side)), (side, side))
         top, left = self.rng.integers(64, size=2)
-        amount = (SENSOR_NOISE_LEVELS + 130 * now.noise) / 30
+        amount = (self.least_noise + 130 * now.noise) / 30
         grain = self.grain[top : top + self.height, left : left + self.width]
         return cv2.addWeighted(image, 1, grain, amount, -128 * amount)
 

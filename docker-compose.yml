@@ -1,0 +1,113 @@
+# One container per service. They meet over ipc:// on the `bus` volume, so most have no network at all.
+name: drivewatch
+
+x-container: &container
+  build: { context: ., target: runtime }
+  init: true
+  configs: [{ source: settings, target: /settings.toml }]
+  volumes: ["bus:/bus", "data:/data"]
+  environment:
+    DRIVEWATCH_CONFIG: /settings.toml
+    CARLA_HOST: ${CARLA_HOST:-127.0.0.1,host.docker.internal}
+    CARLA_PORT: ${CARLA_PORT:-2000}
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-service: &service
+  <<: *container
+  restart: unless-stopped
+  depends_on:
+    proxy: { condition: service_healthy }
+
+x-prepared: &prepared
+  depends_on:
+    proxy: { condition: service_healthy }
+    prepare: { condition: service_completed_successfully }
+
+x-health: &health
+  interval: 15s
+  timeout: 10s
+  start_period: 30s
+  start_interval: 2s
+
+services:
+  # Collects and fits a bundle for this CARLA, the first time.
+  prepare:
+    <<: *container
+    build: { context: ., target: train }
+    command: [prepare]
+    network_mode: host
+    stop_grace_period: 20s
+
+  # Adds the object detector, while the rest is already running. It downloads a pretrained backbone.
+  prepare-objects:
+    <<: *container
+    build: { context: ., target: train }
+    command: [prepare, --objects]
+    depends_on:
+      prepare: { condition: service_completed_successfully }
+
+  proxy:
+    <<: *container
+    restart: unless-stopped
+    command: [run, proxy]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, proxy] }
+
+  # On the host's network, so that it reaches a CARLA that listens on loopback alone. It listens on no port itself.
+  bridge:
+    <<: [*prepared, *service]
+    restart: on-failure
+    command: [run, bridge]
+    network_mode: host
+    stop_grace_period: 20s
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, bridge] }
+
+  controller:
+    <<: [*prepared, *service]
+    command: [run, controller]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, controller] }
+
+  scene-monitor:
+    <<: [*prepared, *service]
+    command: [run, scene-monitor]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, scene-monitor] }
+
+  object-checker:
+    <<: [*prepared, *service]
+    command: [run, object-checker]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, object-checker] }
+
+  supervisor:
+    <<: [*prepared, *service]
+    command: [run, supervisor]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, supervisor] }
+
+  health:
+    <<: [*prepared, *service]
+    command: [run, health]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, health] }
+
+  gateway:
+    <<: *service
+    command: [run, gateway]
+    ports: ["127.0.0.1:5556:5556"]
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, gateway] }
+
+  dashboard:
+    <<: *service
+    command: [run, dashboard]
+    ports: ["127.0.0.1:5557:5557"]
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, dashboard] }
+
+configs:
+  settings: { file: ./compose/carla.toml }
+
+volumes:
+  bus:
+  data:

@@ -1,0 +1,1 @@
+"""CARLA as a source of frames. Needs the `carla` extra."""

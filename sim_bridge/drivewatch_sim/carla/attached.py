@@ -1,0 +1,77 @@
+"""Attach mode: a camera on someone else's ego. It never ticks, steers, or changes settings or weather."""
+
+import math
+import time
+
+import carla
+
+from drivewatch.images import encode
+from drivewatch.messages import Frame, Truth
+from drivewatch.settings import Settings
+from drivewatch_sim.carla.driver import speed_of
+from drivewatch_sim.carla.sensors import Rig, pixels
+from drivewatch_sim.carla.server import EGO_ROLE, Server, find_ego, role_of
+from drivewatch_sim.carla.session import Say, Session
+from drivewatch_sim.carla.weather import factors_of
+from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.simulator import Control, NoFrame, Observation
+
+LOOK_AROUND_S = 0.5
+IMAGE_WAIT_S = 0.05
+
+
+class Attached(Session):
+    def __init__(self, server: Server, settings: Settings, boxes: bool, say: Say) -> None:
+        super().__init__(server, settings, boxes, say)
+        self.looked = -math.inf
+        self.factors: dict[str, float] = {}
+        self.began: float | None = None
+        self.seen = False
+
+    def begin(self, scenario: Scenario) -> None:
+        super().begin(scenario)
+        self.began = None
+
+    def tick(self, control: Control) -> Observation | None:
+        assert self.scenario
+        if time.monotonic() - self.looked > LOOK_AROUND_S:
+            self._look_around()
+        if self.rig is None:
+            raise NoFrame(f"waiting for a tick with an ego whose role is {' or '.join(self.settings.carla.roles)}")
+        image = self.rig.colour.take_next(IMAGE_WAIT_S, newest=not self.labels_boxes)
+        if image is None:
+            raise NoFrame(retry_s=0)
+        self.seen = True
+        self.began = image.timestamp if self.began is None else self.began
+        now = round(image.timestamp - self.began, 6)
+        if self.frames and now - self.time < 0.9 / self.settings.camera.fps:
+            raise NoFrame(retry_s=0)  # the server runs faster than the camera's rate
+        if self.scenario.seconds is not None and now >= self.scenario.seconds:
+            return None
+        ego, number = self.rig.ego, self.frames
+        speed_mps = speed_of(ego)
+        self.frames, self.distance_m, self.time = number + 1, self.distance_m + speed_mps * (now - self.time), now
+        frame = Frame(frame=number, time=now, jpeg=encode(pixels(image)), speed_mps=speed_mps, steerable=False)
+        boxes = self.rig.boxes(image.frame, 10 * IMAGE_WAIT_S)
+        return Observation(
+            frame, Truth(frame=number, time=now, factors=self.factors, boxes=boxes, distance_m=self.distance_m)
+        )
+
+    def _look_around(self) -> None:
+        if self.server.reloaded():
+            raise RuntimeError("another client loaded a map")
+        self.factors, self.looked = factors_of(self.world.get_weather()), time.monotonic()
+        if self.rig is None:
+            actors = list(self.world.get_actors())
+            if ego := find_ego(actors, [*self.settings.carla.roles, EGO_ROLE]):
+                self._attach(ego)
+            return
+        # `is_alive` stays true after another client destroys an actor. A new one shows only after the next tick.
+        snapshot = self.world.get_snapshot()
+        if not all(snapshot.has_actor(actor.id) for actor in (self.rig.ego, *(self.rig.sensors if self.seen else []))):
+            raise RuntimeError("the ego or its camera was removed")
+
+    def _attach(self, ego: carla.Actor) -> None:
+        self.rig = Rig(self.world, ego, self.settings)
+        self.rig.add_cameras(self.labels_boxes)
+        self.say(f"watching {ego.type_id}, whose role is '{role_of(ego)}'")

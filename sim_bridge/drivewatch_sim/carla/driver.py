@@ -1,0 +1,108 @@
+"""A plain driver from the simulator's own truth: it follows its lane, keeps its distance and stops at red lights.
+
+CARLA's traffic manager is not used. It listens on all interfaces, aborts the process when the server dies, and
+cannot say what it would steer while something else steers.
+"""
+
+import math
+from collections import deque
+
+import carla
+
+from drivewatch_sim.simulator import Control
+
+FULL_LOCK_RAD = math.radians(70)
+WHEELBASE_M, LOOK_AHEAD_M = 2.9, 6.0
+STEP_M, ROUTE_STEPS = 1.0, 30
+SIDEWAYS_MPS2, BRAKING_MPS2 = 2.0, 2.5
+STANDSTILL_GAP_M, IN_THE_WAY_M = 9.0, 2.0
+LOST_OFFSET_M = 3.0
+
+
+def _relative(pose: carla.Transform, point: carla.Location) -> tuple[float, float]:
+    """Metres ahead, and to the right."""
+    yaw, x, y = math.radians(pose.rotation.yaw), point.x - pose.location.x, point.y - pose.location.y
+    return x * math.cos(yaw) + y * math.sin(yaw), y * math.cos(yaw) - x * math.sin(yaw)
+
+
+def _turn(first: carla.Waypoint, second: carla.Waypoint) -> float:
+    return math.radians((second.transform.rotation.yaw - first.transform.rotation.yaw + 180) % 360 - 180)
+
+
+def speed_of(actor: carla.Actor) -> float:
+    return float(actor.get_velocity().length())
+
+
+class Driver:
+    def __init__(self, vehicle: carla.Actor, start: carla.Waypoint, cruise_mps: float) -> None:
+        self.vehicle, self.cruise_mps = vehicle, cruise_mps
+        self.route: deque[carla.Waypoint] = deque([start])
+        self.pose, self.speed_mps, self.throttle_bias = start.transform, 0.0, 0.3
+        self._extend()
+
+    def _extend(self) -> None:
+        """Where the road forks, the way that goes straightest."""
+        while len(self.route) < ROUTE_STEPS and (ways := (last := self.route[-1]).next(STEP_M)):
+            self.route.append(
+                min(ways, key=lambda way: abs(_turn(last, (way.next(15) or [way])[0]))) if ways[1:] else ways[0]
+            )
+
+    def observe(self) -> None:
+        self.pose, self.speed_mps = self.vehicle.get_transform(), speed_of(self.vehicle)
+        while len(self.route) > 1 and _relative(self.route[1].transform, self.pose.location)[0] > 0:
+            self.route.popleft()
+        self._extend()
+
+    @property
+    def offset_m(self) -> float:
+        return _relative(self.route[0].transform, self.pose.location)[1]
+
+    @property
+    def lost(self) -> bool:
+        return abs(self.offset_m) > LOST_OFFSET_M or len(self.route) <= LOOK_AHEAD_M / STEP_M
+
+    @property
+    def at_junction(self) -> bool:
+        return any(self.route[index].is_junction for index in (0, self._aim))
+
+    @property
+    def _aim(self) -> int:
+        return min(len(self.route) - 1, round(LOOK_AHEAD_M / STEP_M))
+
+    def steering(self) -> float:
+        """Pure pursuit, at one distance for all speeds: a picture does not show speed, so labels must not need it."""
+        ahead, right = _relative(self.pose, self.route[self._aim].transform.location)
+        return max(-1.0, min(1.0, math.atan(2 * WHEELBASE_M * right / max(1.0, ahead**2 + right**2)) / FULL_LOCK_RAD))
+
+    def _allowed_mps(self, others: list[carla.Location]) -> float:
+        if self.vehicle.is_at_traffic_light() and self.vehicle.get_traffic_light_state() == carla.TrafficLightState.Red:
+            return 0.0
+        curvature = abs(_turn(self.route[0], self.route[min(12, len(self.route) - 1)])) / (12 * STEP_M)
+        limits = [
+            self.cruise_mps,
+            (self.vehicle.get_speed_limit() or 30) / 3.6,
+            math.sqrt(SIDEWAYS_MPS2 / (curvature + 1e-6)),
+        ]
+        near = [place for place in others if 0.1 < place.distance(self.pose.location) < ROUTE_STEPS * STEP_M]
+        for step in range(2, len(self.route), 2) if near else ():
+            if any(place.distance(self.route[step].transform.location) < IN_THE_WAY_M for place in near):
+                limits.append(math.sqrt(2 * BRAKING_MPS2 * max(0.0, step * STEP_M - STANDSTILL_GAP_M)))
+                break
+        return float(min(limits))
+
+    def command(self, control: Control, others: list[carla.Location]) -> carla.command.ApplyVehicleControl:
+        """A steering network knows no junctions, so this driver takes the wheel in them."""
+        steering = self.steering() if control.steering is None or self.at_junction else control.steering
+        wanted = control.speed_share * self._allowed_mps(others)
+        lack = wanted - self.speed_mps
+        if wanted < 0.1:
+            throttle, brake = 0.0, 1.0
+        else:
+            self.throttle_bias = max(0.0, min(0.7, self.throttle_bias + 0.004 * lack))
+            throttle, brake = (
+                max(0.0, min(0.8, self.throttle_bias + 0.25 * lack)),
+                max(0.0, min(1.0, -0.25 * (lack + 1))),
+            )
+        return carla.command.ApplyVehicleControl(
+            self.vehicle.id, carla.VehicleControl(throttle, float(steering), brake)
+        )

@@ -1,0 +1,99 @@
+"""The vehicles that the bridge owns: the ego, and the traffic around it."""
+
+import carla
+import numpy as np
+
+from drivewatch.errors import UserError
+from drivewatch_sim.carla.driver import Driver
+from drivewatch_sim.carla.server import EGO_ROLE, OWN_ROLE, Server
+from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.simulator import Control
+
+CLEAR_M = 12.0
+NEIGHBOURHOOD = 4
+"""Traffic starts among this many times as many spawn points as there are cars, those nearest to the ego."""
+
+
+class Fleet:
+    def __init__(self, server: Server, vehicle: str) -> None:
+        self.server, self.map = server, server.world.get_map()
+        self.points = self.map.get_spawn_points()
+        self.blueprints = list(server.world.get_blueprint_library().filter("vehicle.*"))
+        self.vehicle = next((each for each in self.blueprints if each.id == vehicle), None)
+        if self.vehicle is None:
+            known = ", ".join(sorted(each.id for each in self.blueprints))
+            raise UserError(f"this CARLA has no vehicle '{vehicle}'; set carla.vehicle to one of {known}")
+        self.drivers: list[Driver] = []
+        """The ego's comes first."""
+        self.rng = np.random.default_rng()
+
+    @property
+    def ego(self) -> Driver:
+        return self.drivers[0]
+
+    def line_up(self, scenario: Scenario) -> None:
+        """The ego is moved and not spawned anew, since a server wears out from respawning cameras."""
+        self.rng = np.random.default_rng([scenario.seed, scenario.layout, 9])
+        self.server.destroy([driver.vehicle for driver in self.drivers[1:]])
+        del self.drivers[1:]
+        if self.drivers:
+            self.ego.cruise_mps = scenario.speed_mps
+            self.put_back(0)
+        elif not any(self._spawn(self.vehicle, EGO_ROLE, point, scenario.speed_mps) for point in self._free_points()):
+            raise UserError(f"CARLA could spawn no ego at any of this map's {len(self.points)} spawn points")
+        here = self.ego.pose.location
+        near = sorted(self._free_points(), key=lambda point: point.location.distance(here))
+        places = [near[index] for index in self.rng.permutation(len(near[: NEIGHBOURHOOD * scenario.traffic]))]
+        if scenario.lead_car:
+            places.insert(0, self.ego.route[-5].transform)
+            places[0].location.z += 0.5
+        cars = [each for each in self.blueprints if _is_car(each)]
+        for number, point in enumerate(places[: scenario.traffic + scenario.lead_car]):
+            pace = 0.6 if scenario.lead_car and number == 0 else self.rng.uniform(0.6, 1)
+            self._spawn(cars[self.rng.integers(len(cars))], OWN_ROLE, point, pace * scenario.speed_mps)
+
+    def _free_points(self) -> list[carla.Transform]:
+        taken = [driver.pose.location for driver in self.drivers] + self._vehicle_places()
+        points = [self.points[index] for index in self.rng.permutation(len(self.points))]
+        return [point for point in points if all(point.location.distance(place) > CLEAR_M for place in taken)]
+
+    def _vehicle_places(self) -> list[carla.Location]:
+        return [actor.get_location() for actor in self.server.world.get_actors().filter("vehicle.*")]
+
+    def _spawn(self, blueprint: carla.ActorBlueprint, role: str, point: carla.Transform, cruise_mps: float) -> bool:
+        blueprint.set_attribute("role_name", role)
+        if vehicle := self.server.world.try_spawn_actor(blueprint, point):
+            self.drivers.append(Driver(vehicle, self.map.get_waypoint(point.location), cruise_mps))
+        return vehicle is not None
+
+    def put_back(self, index: int) -> None:
+        old, point = self.drivers[index], (self._free_points() or self.points)[0]
+        command, number = carla.command, old.vehicle.id
+        moves = [command.ApplyTransform(number, point), command.ApplyTargetVelocity(number, carla.Vector3D())]
+        self.server.client.apply_batch_sync(moves)
+        self.drivers[index] = Driver(old.vehicle, self.map.get_waypoint(point.location), old.cruise_mps)
+
+    def drive(self, control: Control) -> None:
+        """In one acknowledged batch: `apply_control` races the tick, and drops a control that repeats the last."""
+        places = self._vehicle_places()
+        commands = [
+            driver.command(Control() if index else control, places) for index, driver in enumerate(self.drivers)
+        ]
+        ego, *_ = self.server.client.apply_batch_sync(commands)
+        if ego.has_error():
+            raise RuntimeError(f"the ego refused its control: {ego.error}")
+
+    def observe(self) -> None:
+        snapshot = self.server.world.get_snapshot()
+        if not snapshot.has_actor(self.ego.vehicle.id):
+            raise RuntimeError("another client removed the ego")
+        self.drivers = [driver for driver in self.drivers if snapshot.has_actor(driver.vehicle.id)]
+        for index, driver in enumerate(self.drivers):
+            driver.observe()
+            if index and driver.lost:
+                self.put_back(index)
+
+
+def _is_car(blueprint: carla.ActorBlueprint) -> bool:
+    """The plain driver cannot balance a bicycle, or take a bus round a corner."""
+    return not blueprint.has_attribute("base_type") or blueprint.get_attribute("base_type").as_str().lower() == "car"

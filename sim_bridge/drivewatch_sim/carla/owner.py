@@ -1,0 +1,158 @@
+"""Owner mode: the bridge ticks the server, and has its own ego, traffic and weather."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import carla
+
+from drivewatch.errors import UserError
+from drivewatch.messages import Frame, Truth
+from drivewatch.settings import Settings
+from drivewatch_sim.carla.fleet import Fleet
+from drivewatch_sim.carla.sensors import Rig, pixels
+from drivewatch_sim.carla.server import Server, find_ego
+from drivewatch_sim.carla.session import Say, Session
+from drivewatch_sim.carla.weather import SCRIPTED, takes_weather, weather_for
+from drivewatch_sim.effects import Effects
+from drivewatch_sim.scenario import Conditions, Scenario
+from drivewatch_sim.simulator import Control, NoFrame, Observation
+
+LONGEST_STEP_S = 0.1
+SETTLING_TICKS = 20
+"""For the car to drop onto its wheels, the subscriptions to begin and the exposure to adapt."""
+IMAGE_WAIT_S = 2.0
+MISSING_IMAGES_TOLERATED = 2
+LOOK_AROUND_EVERY = 20
+FOREIGN_TICKS, AMONG_TICKS = 3, 100
+CAR_WIDTH_M = 2.0
+
+
+@dataclass(frozen=True)
+class Found:
+    """How the server was before the bridge changed it."""
+
+    world_id: int
+    settings: carla.WorldSettings
+    weather: carla.WeatherParameters
+
+
+class Owner(Session):
+    def __init__(self, server: Server, settings: Settings, boxes: bool, say: Say, found: Found) -> None:
+        super().__init__(server, settings, boxes, say)
+        self.found, self.step_s = found, 1 / settings.camera.fps
+        if self.step_s > LONGEST_STEP_S:
+            raise UserError("CARLA's physics needs a camera.fps of at least 10")
+        self.fleet = Fleet(server, settings.carla.vehicle)
+        self.collisions: deque[str] = deque(maxlen=10)
+        self.invasions: deque[int] = deque(maxlen=10)
+        self.jumps: deque[bool] = deque(maxlen=AMONG_TICKS)
+        self.server_frame = self.missing = 0
+        self.weather: dict[str, float] = {}
+        self.was_in_lane = True
+
+    def begin(self, scenario: Scenario) -> None:
+        super().begin(scenario)
+        self.effects = Effects((self.settings.camera.width, self.settings.camera.height), scenario.seed, grain=0)
+        if self.rig is None:
+            wanted = self.world.get_settings()
+            wanted.synchronous_mode, wanted.no_rendering_mode, wanted.fixed_delta_seconds = True, False, self.step_s
+            wanted.substepping, wanted.max_substep_delta_time, wanted.max_substeps = True, 0.01, 10
+            self.world.apply_settings(wanted)
+        self.fleet.line_up(scenario)
+        if self.rig is None:
+            self.rig = Rig(self.world, self.fleet.ego.vehicle, self.settings)
+            self.rig.add_cameras(self.labels_boxes)
+            centre = carla.Transform()
+            self.rig.add("sensor.other.collision", lambda e: self.collisions.append(e.other_actor.type_id), {}, centre)
+            self.rig.add("sensor.other.lane_invasion", lambda event: self.invasions.append(event.frame), {}, centre)
+        # After the camera: rain reaches only the cameras that exist when it is set.
+        scripted = (
+            conditions.model_fields_set for conditions in (scenario.conditions, *(e.set for e in scenario.episodes))
+        )
+        if not takes_weather(self.world, scenario.at(0)[0]) and any(SCRIPTED & names for names in scripted):
+            raise UserError("this CARLA server ignores weather, as 0.10.0 does, and the scenario scripts weather")
+        self.weather = {}
+        self._settle()
+
+    def _settle(self) -> None:
+        for _ in range(SETTLING_TICKS):
+            self.fleet.drive(Control(0.0, 0.0))
+            self.server_frame = self.world.tick()
+        self.fleet.observe()
+        self.collisions.clear()
+        self.invasions.clear()
+
+    def tick(self, control: Control) -> Observation | None:
+        assert self.scenario and self.rig
+        number, self.time = self.frames, self.frames / self.settings.camera.fps
+        if self.scenario.seconds is not None and self.time >= self.scenario.seconds:
+            return None
+        conditions, shift = self.scenario.at(self.time)
+        if self.weather != (weather := conditions.model_dump(include=SCRIPTED)):
+            self.weather = weather
+            self.world.set_weather(weather_for(conditions))
+        # The last command answered an older picture if one went missing since.
+        self.fleet.drive(Control(control.steering, 0.0) if self.missing else control)
+        self._advance()
+        self.frames += 1
+        self.distance_m += self.fleet.ego.speed_mps * self.step_s
+        image = self.rig.colour.take(self.server_frame, IMAGE_WAIT_S)
+        self.missing = self.missing + 1 if image is None else 0
+        if image is None:
+            raise NoFrame("CARLA's camera sends no images" * (self.missing > MISSING_IMAGES_TOLERATED), retry_s=0)
+        # CARLA draws the weather. What happens inside the camera is added here.
+        jpeg = self.effects.capture(
+            pixels(image), conditions.model_copy(update=Conditions().model_dump(include=SCRIPTED))
+        )
+        frame = Frame(frame=number, time=self.time, jpeg=jpeg, speed_mps=self.fleet.ego.speed_mps)
+        return Observation(frame, self._truth(number, conditions, shift))
+
+    def _advance(self) -> None:
+        before, self.server_frame = self.server_frame, self.world.tick()
+        self.jumps.append(self.server_frame != before + 1)
+        if sum(self.jumps) >= FOREIGN_TICKS:
+            raise RuntimeError("another client has begun to tick")
+        if self.frames % LOOK_AROUND_EVERY == 0:
+            if self.server.reloaded():
+                raise RuntimeError("another client loaded a map")
+            if self.settings.carla.mode == "auto" and find_ego(
+                list(self.world.get_actors()), self.settings.carla.roles
+            ):
+                raise RuntimeError("another client has spawned an ego")
+        self.fleet.observe()
+
+    def _truth(self, number: int, conditions: Conditions, shift: list[str]) -> Truth:
+        assert self.rig
+        ego, hit = self.fleet.ego, list(self.collisions)
+        crossed = bool(self.invasions) and self.invasions.pop() > 0
+        within = abs(ego.offset_m) <= (ego.route[0].lane_width - CAR_WIDTH_M) / 2
+        truth = Truth(
+            frame=number,
+            time=self.time,
+            steering=None if ego.at_junction else ego.steering(),
+            factors=conditions.factors(),
+            shift=shift,
+            boxes=self.rig.boxes(self.server_frame, IMAGE_WAIT_S),
+            lane_offset_m=ego.offset_m,
+            in_lane=ego.at_junction or (within and not crossed),
+            collided=bool(hit),
+            distance_m=self.distance_m,
+        )
+        if self.was_in_lane and not truth.in_lane and not self.labels_boxes:  # `collect` swerves on purpose
+            self.say(f"lane invasion at {self.time:.2f} s")
+        self.was_in_lane = truth.in_lane
+        if hit or ego.lost:
+            what = f"collision with {hit[0]}" if hit else "the ego is off its route"
+            self.say(f"{what} at {self.time:.2f} s; it is put back on a spawn point")
+            self.fleet.put_back(0)
+            self._settle()
+        return truth
+
+    def _vehicles(self) -> list[carla.Actor]:
+        return [driver.vehicle for driver in self.fleet.drivers]
+
+    def _restore(self) -> None:
+        """Unless another client has taken over: the settings and the weather are then its own."""
+        if sum(self.jumps) < FOREIGN_TICKS:
+            self.world.set_weather(self.found.weather)
+            self.world.apply_settings(self.found.settings)

@@ -1,0 +1,113 @@
+"""The cameras on the ego. Their callbacks run on a native thread, and only put things in a bounded queue."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import carla
+import cv2
+import numpy as np
+
+from drivewatch.images import Image
+from drivewatch.messages import DONT_CARE, Box
+from drivewatch.settings import Settings
+from drivewatch_sim.carla.server import OWN_ROLE
+
+QUEUED_IMAGES = 8
+CALLBACKS_END_S = 0.2
+"""The client aborts the process if it exits while a callback runs."""
+LABELS = {12: "person", 14: "vehicle", 15: "vehicle", 16: "vehicle", 18: "motorcycle", 19: "bicycle"}
+LEAST_BOX_PX, LEAST_FILLED = 4, 0.2
+
+
+class Feed:
+    def __init__(self) -> None:
+        self.images: deque[carla.Image] = deque(maxlen=QUEUED_IMAGES)
+        self.arrived = threading.Condition()
+
+    def put(self, image: carla.Image) -> None:
+        with self.arrived:
+            self.images.append(image)
+            self.arrived.notify()
+
+    def take(self, frame: int, timeout_s: float) -> carla.Image | None:
+        """The image of exactly this frame. Older ones are dropped."""
+        with self.arrived:
+            self.arrived.wait_for(lambda: bool(self.images) and self.images[-1].frame >= frame, timeout_s)
+            while self.images and self.images[0].frame < frame:
+                self.images.popleft()
+            return self.images.popleft() if self.images and self.images[0].frame == frame else None
+
+    def take_next(self, timeout_s: float, newest: bool) -> carla.Image | None:
+        with self.arrived:
+            if not self.arrived.wait_for(lambda: bool(self.images), timeout_s):
+                return None
+            while newest and len(self.images) > 1:
+                self.images.popleft()
+            return self.images.popleft()
+
+
+def pixels(image: carla.Image) -> Image:
+    """A BGR copy: the client reuses the memory behind `raw_data`."""
+    return cv2.cvtColor(
+        np.frombuffer(image.raw_data, np.uint8).reshape(image.height, image.width, 4), cv2.COLOR_BGRA2BGR
+    )
+
+
+def boxes_in(instances: Image, ego_id: int) -> list[Box]:
+    """Around the visible pixels of each instance. Red holds the class, and green and blue the instance."""
+    down, across = np.nonzero(np.isin(instances[..., 2], list(LABELS)))
+    blue, green, red = instances[down, across].astype(np.int64).T
+    keys = red * 2**16 + blue * 256 + green
+    boxes = []
+    for key in np.unique(keys).tolist():
+        rows, columns = down[keys == key], across[keys == key]
+        left, top, right, bottom = columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+        if key % 2**16 != ego_id % 2**16 and min(right - left, bottom - top) >= LEAST_BOX_PX:
+            # A few scattered pixels, as of a car behind a hedge, are neither an object to find nor background.
+            label = LABELS[key // 2**16] if len(rows) >= LEAST_FILLED * (right - left) * (bottom - top) else DONT_CARE
+            boxes.append(Box(label=label, left=left, top=top, right=right, bottom=bottom))
+    return boxes
+
+
+class Rig:
+    """It holds every sensor: one that is dropped falls silent, and stays on the server."""
+
+    def __init__(self, world: carla.World, ego: carla.Actor, settings: Settings) -> None:
+        self.world, self.ego, self.settings = world, ego, settings
+        self.sensors: list[carla.Actor] = []
+        self.colour, self.instances = Feed(), Feed()
+        self.labels_boxes = False
+
+    def add_cameras(self, boxes: bool) -> None:
+        camera, ours = self.settings.camera, self.settings.carla
+        # A `sensor_tick` other than 0 drifts against the step.
+        lens = {"image_size_x": camera.width, "image_size_y": camera.height, "fov": ours.fov, "sensor_tick": 0}
+        mount = carla.Transform(carla.Location(x=ours.camera_forward_m, z=ours.camera_up_m))
+        self.add("sensor.camera.rgb", self.colour.put, lens, mount)
+        if boxes:
+            self.add("sensor.camera.instance_segmentation", self.instances.put, lens, mount)
+            self.labels_boxes = True
+
+    def add(
+        self, kind: str, callback: Callable[[Any], None], attributes: dict[str, float], mount: carla.Transform
+    ) -> None:
+        blueprint = self.world.get_blueprint_library().find(kind)
+        for name, value in {**attributes, "role_name": OWN_ROLE}.items():
+            if blueprint.has_attribute(name):
+                blueprint.set_attribute(name, str(value))
+        self.sensors.append(self.world.spawn_actor(blueprint, mount, attach_to=self.ego))
+        self.sensors[-1].listen(callback)
+
+    def boxes(self, frame: int, timeout_s: float) -> list[Box] | None:
+        image = self.instances.take(frame, timeout_s) if self.labels_boxes else None
+        return None if image is None else boxes_in(pixels(image), self.ego.id)
+
+    def stop(self) -> None:
+        for sensor in self.sensors:
+            with suppress(RuntimeError):
+                sensor.stop()
+        time.sleep(CALLBACKS_END_S)

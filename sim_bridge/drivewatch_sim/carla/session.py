@@ -1,0 +1,51 @@
+"""What the two ways of using a server have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+
+import carla
+
+from drivewatch.settings import Settings
+from drivewatch_sim.carla.sensors import Rig
+from drivewatch_sim.carla.server import GREETING_S, Server
+from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.simulator import Control, Observation
+
+Say = Callable[[str], None]
+
+
+class Session(ABC):
+    """One connection. It raises RuntimeError when it cannot go on, and is then closed and replaced."""
+
+    def __init__(self, server: Server, settings: Settings, boxes: bool, say: Say) -> None:
+        self.server, self.world, self.settings, self.labels_boxes, self.say = server, server.world, settings, boxes, say
+        self.rig: Rig | None = None
+        self.scenario: Scenario | None = None
+        self.frames = 0
+        self.time = self.distance_m = 0.0
+
+    def begin(self, scenario: Scenario) -> None:
+        """Start a drive, from frame 0."""
+        self.scenario, self.frames, self.time, self.distance_m = scenario, 0, 0.0, 0.0
+
+    @abstractmethod
+    def tick(self, control: Control) -> Observation | None: ...
+
+    def _vehicles(self) -> list[carla.Actor]:
+        return []
+
+    def _restore(self) -> None:  # noqa: B027
+        """Undo what was changed beside the actors."""
+
+    def close(self) -> bool:
+        """Whether the server was there to be tidied. On a dead one every call would cost a timeout, so one is tried."""
+        if self.rig:
+            self.rig.stop()
+        self.server.client.set_timeout(GREETING_S)
+        with suppress(RuntimeError):
+            if not self.server.reloaded():
+                self.server.destroy([*(self.rig.sensors if self.rig else []), *self._vehicles()])
+                self._restore()
+            return True
+        return False

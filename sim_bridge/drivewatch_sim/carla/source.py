@@ -1,0 +1,96 @@
+"""CARLA as a simulator that outlasts its server: it waits, chooses a mode, and begins again after any loss."""
+
+from collections.abc import Callable
+
+import carla
+
+from drivewatch.settings import Settings
+from drivewatch_sim.carla.attached import Attached
+from drivewatch_sim.carla.driver import FULL_LOCK_RAD
+from drivewatch_sim.carla.owner import Found, Owner
+from drivewatch_sim.carla.server import Server
+from drivewatch_sim.carla.session import Say, Session
+from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
+
+
+def source_name(settings: Settings, map_name: str) -> str:
+    """All that a bundle's pictures depend on, beside the camera's size."""
+    ours = settings.carla
+    return f"carla {map_name} fov={ours.fov:g} camera={ours.camera_forward_m:g},{ours.camera_up_m:g}"
+
+
+class CarlaSource(Simulator):
+    full_lock_rad = FULL_LOCK_RAD
+
+    def __init__(
+        self,
+        settings: Settings,
+        scenario: Scenario,
+        say: Say,
+        boxes: bool = False,
+        vet: Callable[[str], str] | None = None,
+    ) -> None:
+        """`vet` is given the source's name at each connection, and says what is wrong with using it, if anything."""
+        self.settings, self.scenario, self.labels_boxes, self.vet = settings, scenario, boxes, vet
+        self.say: Say = lambda text: say(f"CARLA: {text}")
+        self.session: Session | None = None
+        self.found: Found | None = None
+        self.name, self.interval_s, self.sessions, self.said = "carla", 0.0, 0, ""
+
+    def begin(self, scenario: Scenario) -> None:
+        self.scenario = scenario
+        if self.session:
+            self.session.scenario = None
+
+    def tick(self, control: Control) -> Observation | None:
+        try:
+            session = self.session or self._connect()
+            if session.scenario is None:
+                session.begin(self.scenario)
+                control = Control(0.0, 0.0)  # the last command was for another drive
+            observation = session.tick(control)
+        except NoFrame as absence:
+            if absence.why not in ("", self.said):
+                self.said = absence.why
+                self.say(absence.why)
+            raise
+        except RuntimeError as error:
+            why = "the server stopped answering" if "time-out" in str(error) else str(error)
+            self.say(f"{why}; starting over")
+            self.close()
+            raise NoFrame(why) from error
+        self.said = ""
+        for message in observation.messages() if observation else ():
+            message.run_id = str(self.sessions)
+        return observation
+
+    def _connect(self) -> Session:
+        server = Server.open(self.settings.carla)
+        mode, reason, leftovers = server.choose_mode(self.settings.carla)
+        self.name = source_name(self.settings, server.map_name)
+        self.problem = self.vet(self.name) if self.vet else ""
+        self.say(f"{mode} mode on {server.map_name}, since {reason}" + f". But {self.problem}" * bool(self.problem))
+        if mode == "owner":
+            self.session = Owner(server, self.settings, self.labels_boxes, self.say, self._as_found(server, leftovers))
+        else:
+            self.session = Attached(server, self.settings, self.labels_boxes, self.say)
+        self.awaits_commands = mode == "owner"
+        self.interval_s = self.awaits_commands / self.settings.camera.fps
+        self.sessions += 1
+        return self.session
+
+    def _as_found(self, server: Server, leftovers: list[carla.Actor]) -> Found:
+        """After a stall it is remembered. After a killed bridge it is lost, and the server's own default stands in."""
+        if self.found is None or self.found.world_id != server.world.id:
+            settings = server.world.get_settings()
+            if leftovers:
+                settings.synchronous_mode, settings.fixed_delta_seconds = False, None
+            self.found = Found(server.world.id, settings, server.world.get_weather())
+        server.destroy(leftovers)
+        return self.found
+
+    def close(self) -> None:
+        session, self.session = self.session, None
+        if session and session.close():
+            self.found = None

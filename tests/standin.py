@@ -1,0 +1,293 @@
+"""A stand-in CARLA server for the real client. Its road, pictures and motion are the embedded world's.
+
+Run it as `python standin.py PORT`. The extra call `standin` sets its faults and returns its state.
+"""
+
+import itertools
+import math
+import socket
+import sys
+import threading
+import time
+from collections import Counter
+from functools import partial
+from types import SimpleNamespace
+
+import cv2
+import msgpack
+import numpy as np
+from highway_env.vehicle.kinematics import Vehicle
+
+import standin_wire as wire
+from drivewatch.images import decode
+from drivewatch_sim.effects import Effects
+from drivewatch_sim.embedded.camera import Camera
+from drivewatch_sim.embedded.layout import LANE_WIDTH_M, Layout
+from drivewatch_sim.embedded.scenery import scenery_named
+from drivewatch_sim.scenario import Conditions
+
+LAYOUT, ROAD_M, EPISODE_STREAM = Layout(4000), 1200, 1
+SETTINGS = [False, False, [False], True, 0.01, 10, 0.0, True, 3000.0, 2000.0, True]
+WEATHER = [5.0, 0.0, 0.0, 10.0, 195.0, 67.0, 2.0, 0.75, 0.1, 0.0, 1.0, 0.03, 0.0331, 0.0]
+INT, FLOAT, STRING = 2, 3, 4
+LENS = [("image_size_x", INT, "800"), ("image_size_y", INT, "600"), ("fov", FLOAT, "90"), ("sensor_tick", FLOAT, "0")]
+BLUEPRINTS = {
+    "vehicle.tesla.model3": [("base_type", STRING, "car")],
+    "vehicle.bh.crossbike": [("base_type", STRING, "bicycle")],
+    "sensor.camera.rgb": LENS,
+    "sensor.camera.instance_segmentation": LENS,
+    "sensor.other.collision": [],
+    "sensor.other.lane_invasion": [],
+}
+BOUNDS = [[0, 0, 0.8], [2.4, 1, 0.8], [0, 0, 0], 0]
+
+
+def opendrive():
+    """The reference line runs between the two lanes. OpenDRIVE's y is the negative of CARLA's."""
+    points = LAYOUT.beside(np.arange(0.0, ROAD_M, 2), -LANE_WIDTH_M / 2) * (1, -1)
+    length, pieces = 0.0, []
+    for (x, y), (dx, dy) in zip(points, np.diff(points, axis=0), strict=False):
+        step = math.hypot(dx, dy)
+        pieces.append(
+            f'<geometry s="{length}" x="{x}" y="{y}" hdg="{math.atan2(dy, dx)}" length="{step}"><line/></geometry>'
+        )
+        length += step
+    mark = '<roadMark sOffset="0" type="solid" color="white" width="0.15" laneChange="none"/>'
+    lane = f'<lane id="-1" type="driving"><width sOffset="0" a="{LANE_WIDTH_M}" b="0" c="0" d="0"/>{mark}</lane>'
+    return (
+        "<OpenDRIVE><header><geoReference>+lat_0=0 +lon_0=0</geoReference></header>"
+        f'<road length="{length}" id="1" junction="-1"><planView>{"".join(pieces)}</planView><lanes><laneSection s="0">'
+        f'<center><lane id="0" type="none">{mark}</lane></center><right>{lane}</right>'
+        "</laneSection></lanes></road></OpenDRIVE>"
+    )
+
+
+class Car(Vehicle):
+    LENGTH, paint, height_m = 2.9, (170.0, 60.0, 50.0), 1.5
+
+
+class Actor:
+    def __init__(self, number, description, transform, parent):
+        self.id, self.description, self.parent, self.kind = number, description, parent, description[1]
+        self.attributes = {name: value for name, _, value in description[2]}
+        self.control, self.car, self.lens = [0.0] * 3, None, None
+        if self.kind.startswith("vehicle."):
+            self.place(transform)
+
+    def place(self, transform):
+        self.car = Car(None, transform[0][:2], math.radians(transform[1][1]))
+        self.car.paint = tuple(np.random.default_rng(self.id).uniform(40, 220, 3).tolist())
+
+
+class StandIn:
+    def __init__(self):
+        self.streams, self.lock, self.numbers = wire.Streams(), threading.RLock(), itertools.count(2)
+        self.episode, self.map, self.map_changed, self.frame, self.seconds = 1, "Meadow", False, 0, 0.0
+        self.settings, self.weather, self.actors, self.calls = SETTINGS, WEATHER, {}, Counter()
+        self.faults = {"version": "0.9.16", "late_s": 0, "missing": 0, "ignore_weather": False, "red": False}
+        self.faults |= {"crash": False, "refused_spawns": 0}
+
+    def call(self, name, arguments):
+        if not hasattr(self, f"on_{name}"):
+            raise NotImplementedError
+        with self.lock:
+            self.calls[name] += 1
+            return getattr(self, f"on_{name}")(*arguments)
+
+    def run(self):
+        while True:
+            began = time.monotonic()
+            with self.lock:
+                if not self.settings[0]:
+                    self.step()
+            time.sleep(max(0.005, began + 0.05 - time.monotonic()))
+
+    def step(self):
+        step = self.settings[2][1] if self.settings[2][0] else 0.05
+        self.frame, self.seconds, records = self.frame + 1, self.seconds + step, []
+        for actor in self.actors.values():
+            car = actor.car or self.actors.get(actor.parent, actor).car or Car(None, [0, 0])
+            if actor.car:
+                throttle, steer, brake = actor.control[:3]
+                car.act(
+                    {"steering": steer * math.radians(70), "acceleration": 5 * throttle - 8 * brake - 0.15 * car.speed}
+                )
+                car.step(step)
+                car.speed = max(0.0, car.speed)
+            yaw = math.degrees(car.heading)
+            records.append(
+                wire.actor_record(actor.id, *car.position, yaw, car.velocity, actor.control, self.faults["red"])
+            )
+        state = wire.episode_state(self.episode, self.seconds, step, self.map_changed, records)
+        self.streams.send(EPISODE_STREAM, wire.EPISODE, self.frame, self.seconds, state)
+        self.map_changed, views = False, {}
+        for sensor in self.actors.values():
+            if sensor.parent in self.actors and self.streams.subscribers[sensor.id]:
+                self.sense(sensor, views)
+
+    def sense(self, sensor, views):
+        send, ego = partial(self.streams.send, sensor.id), self.actors[sensor.parent]
+        if sensor.kind == "sensor.other.collision" and self.faults["crash"]:
+            self.faults["crash"], pole = False, [0, 0, [0, "static.pole", []], BOUNDS, b"", b""]
+            send(wire.COLLISION, self.frame, self.seconds, msgpack.packb([self.record(ego), pole, [1.0, 0.0, 0.0]]))
+        if not sensor.kind.startswith("sensor.camera"):
+            return
+        size = int(sensor.attributes["image_size_x"]), int(sensor.attributes["image_size_y"])
+        sensor.lens = sensor.lens or (Camera(size, LAYOUT, scenery_named("meadow")), Effects(size, 0))
+        rain, fog = self.weather[1] / 100, max(0, self.weather[6] - 2) / 98
+        if (ego.id, size) not in views:
+            others = [actor.car for actor in self.actors.values() if actor.car and actor is not ego]
+            traffic = SimpleNamespace(ego=ego.car, others=others, along=lambda car: LAYOUT.locate(*car.position)[0])
+            views[ego.id, size] = sensor.lens[0].render(traffic, max(fog, 0.15 * (rain - 0.3)), 0)
+        picture, boxes = views[ego.id, size]
+        if sensor.kind.endswith("segmentation"):
+            picture = np.full_like(picture, (0, 0, 1))
+            picture[-3:] = (ego.id // 256, ego.id % 256, 14)  # the bonnet
+            for number, box in enumerate(sorted(boxes, key=lambda box: box.bottom)):
+                picture[round(box.top) : round(box.bottom), round(box.left) : round(box.right)] = (200, number, 14)
+            send(
+                wire.INSTANCES, self.frame, self.seconds, wire.image_payload(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA))
+            )
+        elif self.faults["missing"]:
+            self.faults["missing"] -= 1
+        else:
+            conditions = Conditions(rain=rain, time_of_day=self.weather[4] / 15)
+            picture = cv2.cvtColor(decode(sensor.lens[1].capture(picture, conditions)), cv2.COLOR_BGR2BGRA)
+            message = wire.RGB, self.frame, self.seconds, wire.image_payload(picture)
+            threading.Timer(self.faults["late_s"], send, message).start() if self.faults["late_s"] else send(*message)
+
+    def record(self, actor):
+        streams = actor.kind.startswith("sensor.") and "lane" not in actor.kind
+        return [
+            actor.id,
+            actor.parent,
+            actor.description,
+            BOUNDS,
+            b"",
+            self.streams.token(actor.id) if streams else b"",
+        ]
+
+    def on_standin(self, faults):
+        self.faults |= faults
+        actors = [
+            {
+                "kind": a.kind,
+                "role": a.attributes["role_name"],
+                "control": a.control[:3],
+                "speed": a.car and a.car.speed,
+            }
+            for a in self.actors.values()
+        ]
+        as_found = self.settings[:3] == SETTINGS[:3] and np.allclose(self.weather, WEATHER)
+        return {
+            "actors": actors,
+            "calls": self.calls,
+            "frame": self.frame,
+            "as_found": bool(as_found),
+            "synchronous": self.settings[0],
+        }
+
+    def on_version(self):
+        return self.faults["version"]
+
+    def on_get_episode_info(self):
+        return [self.episode, [self.streams.token(EPISODE_STREAM)]]
+
+    def on_get_sensor_token(self, stream):
+        return [self.streams.token(stream)]
+
+    def on_get_episode_settings(self):
+        return self.settings
+
+    def on_set_episode_settings(self, settings):
+        self.settings = settings
+        return self.frame
+
+    def on_tick_cue(self):
+        self.step()
+        return self.frame
+
+    def on_get_required_files(self, *_):
+        return []
+
+    on_query_lights_state = on_get_required_files
+
+    def on_update_lights_state(self, *_):
+        return wire.VOID
+
+    def on_get_map_info(self):
+        places = [(x, *LAYOUT.centre(x)) for x in range(40, ROAD_M - 400, 30)]
+        return [f"Carla/Maps/{self.map}", [[[x, y, 0.3], [0, math.degrees(heading), 0]] for x, y, heading in places]]
+
+    def on_get_map_data(self):
+        return opendrive()
+
+    def on_load_new_episode(self, name, reset_settings, _):
+        self.episode, self.map, self.map_changed, self.actors = self.episode + 1, name, True, {}
+        self.settings = SETTINGS if reset_settings else self.settings
+        return wire.VOID
+
+    def on_get_actor_definitions(self):
+        return [
+            [
+                uid,
+                name,
+                name.replace(".", ","),
+                [[*each, [], True, False] for each in (("role_name", STRING, ""), *own)],
+            ]
+            for uid, (name, own) in enumerate(BLUEPRINTS.items(), 1)
+        ]
+
+    def on_spawn_actor(self, description, transform, parent=0, *_):
+        if self.faults["refused_spawns"]:
+            self.faults["refused_spawns"] -= 1
+            raise wire.Refusal("Spawn failed because of collision at spawn position")
+        actor = Actor(next(self.numbers), description, transform, parent)
+        self.actors[actor.id] = actor
+        return self.record(actor)
+
+    on_spawn_actor_with_parent = on_spawn_actor
+
+    def on_get_actors_by_id(self, numbers):
+        return [self.record(self.actors[number]) for number in numbers if number in self.actors]
+
+    def on_get_actor_bounding_box(self, _):
+        return BOUNDS
+
+    def on_destroy_actor(self, number):
+        return self.actors.pop(number, None) is not None
+
+    def on_apply_control_to_vehicle(self, number, control):
+        self.actors[number].control = control
+        return wire.VOID
+
+    def on_get_weather_parameters(self):
+        return self.weather
+
+    def on_set_weather_parameters(self, weather):
+        self.weather = self.weather if self.faults["ignore_weather"] else weather
+        return wire.VOID
+
+    def on_apply_batch(self, commands, _):
+        results = []
+        for ((kind, (number, *fields)),) in commands:
+            results.append([[1, number]] if number in self.actors else [[0, ["no such actor"]]])
+            if number not in self.actors:
+                continue
+            if kind == 1:
+                self.on_destroy_actor(number)
+            elif kind == 2:
+                self.calls["control"] += 1
+                self.on_apply_control_to_vehicle(number, *fields)
+            elif kind == 6:
+                self.actors[number].place(*fields)
+        return results
+
+
+if __name__ == "__main__":
+    server = StandIn()
+    wire.accept_for_ever(
+        socket.create_server(("127.0.0.1", int(sys.argv[1]))), partial(wire.serve_calls, call=server.call)
+    )
+    print("listening", flush=True)
+    server.run()
