@@ -32,5 +32,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[train,carla,dev]"
+	$(BIN)/pip install --quiet --editable ".[train,carla,cluster,dev]"
 	touch $@ .venv/.base

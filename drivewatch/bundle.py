@@ -18,6 +18,7 @@ MANIFEST = "manifest.json"
 SCENE_MODEL = "scene.onnx"
 SCENE_CALIBRATION = "scene-calibration.npz"
 CONTROLLER_MODEL = "controller.onnx"
+NOMINAL_SHEET = "nominal.jpg"
 OBJECTS = "objects"
 """The folder of the object checker, which is fitted and replaced by itself."""
 
@@ -34,13 +35,14 @@ def load_bundle(folder: Path) -> Bundle:
     if (folder / OBJECTS).is_dir() and not (folder / MANIFEST).exists():
         raise UserError(f"{folder} holds an object detector but no scene monitor; add one with `drivewatch fit`")
     manifest = read_manifest(folder, Manifest)
-    names = (SCENE_MODEL, SCENE_CALIBRATION, *([CONTROLLER_MODEL] if manifest.controller else []))
+    names = [SCENE_MODEL, SCENE_CALIBRATION, *[CONTROLLER_MODEL] * bool(manifest.controller)]
+    names += [NOMINAL_SHEET] * (NOMINAL_SHEET in manifest.sha256)
     return Bundle(manifest, read_files(folder, names, manifest.sha256))
 
 
 def check_destination(folder: Path, replace: bool) -> None:
     """Refuse a place where saving would fail or lose something. Call it before the long work, too."""
-    check_replaceable(folder, (SCENE_MODEL, SCENE_CALIBRATION, CONTROLLER_MODEL), replace, "a bundle")
+    check_replaceable(folder, (SCENE_MODEL, SCENE_CALIBRATION, CONTROLLER_MODEL, NOMINAL_SHEET), replace, "a bundle")
 
 
 def save_bundle(bundle: Bundle, folder: Path, replace: bool = False) -> None:

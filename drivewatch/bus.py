@@ -20,6 +20,7 @@ QUEUE_MESSAGES = 50
 KERNEL_BUFFER_BYTES = 128 * 1024
 LINGER_MS = 200
 HANDSHAKE_S = 30.0
+REMEMBERED_SENDERS = 256
 MAX_SUBSCRIPTION_BYTES = 256
 """One very long subscription can crash libzmq."""
 
@@ -63,6 +64,7 @@ class Bus:
         """
         self.models, self.every_frame = set(models), every_frame
         self.dropped = 0
+        self.newest: dict[tuple[str, type[Message]], int] = {}
         self.publisher = open_socket(zmq.PUB)
         self.publisher.immediate = 1  # else what is sent while the proxy is down arrives late
         self.publisher.connect(settings.publish)
@@ -112,13 +114,24 @@ class Bus:
             if parts[0].startswith(b"sync."):
                 continue
             try:
-                messages.append(unpack(parts))
+                messages.append(self._in_order(unpack(parts)))
             except ValueError:
                 self.dropped += 1
         if self.every_frame:
             return messages
         newest = next((message for message in reversed(messages) if isinstance(message, Frame)), None)
         return [message for message in messages if message is newest or not isinstance(message, Frame)]
+
+    def _in_order(self, message: Message) -> Message:
+        """Raises ValueError for a repeat, a straggler, or a stamp from the future, which would never grow old."""
+        key = (message.sender, type(message))
+        if message.seq <= self.newest.get(key, -1) or message.captured > time.monotonic():
+            raise ValueError("out of order")
+        self.newest.pop(key, None)
+        self.newest[key] = message.seq
+        if len(self.newest) > REMEMBERED_SENDERS:
+            del self.newest[next(iter(self.newest))]
+        return message
 
     def close(self) -> None:
         for socket in (self.publisher, *self.subscribers):

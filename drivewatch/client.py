@@ -7,14 +7,14 @@ import zmq
 
 from drivewatch.bus import open_socket
 from drivewatch.errors import UserError
-from drivewatch.messages import HealthAlarm, ObjectAlarm, SceneAlarm, Status
+from drivewatch.messages import HealthAlarm, ObjectAlarm, SceneAlarm
 from drivewatch.wire import unpack
 
-SILENCE_S = 1.4
+SILENCE_S = 1.35
 """Alarm states repeat each second, so a longer silence means that something is down."""
 
 
-def alarms(address: str) -> Iterator[Status]:
+def alarms(address: str = "tcp://127.0.0.1:5556") -> Iterator[SceneAlarm | ObjectAlarm | HealthAlarm]:
     """Messages of the `alarm.` topics, for ever. Silence on a topic is given as the state `unavailable`."""
     with open_socket(zmq.SUB) as socket:
         socket.subscribe("alarm.")
@@ -23,9 +23,10 @@ def alarms(address: str) -> Iterator[Status]:
         except zmq.ZMQError as error:
             raise UserError(f"'{address}' is not an address like tcp://127.0.0.1:5556") from error
         # Not every run has an object checker, so its silence counts once it has been heard.
-        heard: dict[type[Status], float] = dict.fromkeys((SceneAlarm, HealthAlarm), time.monotonic())
+        heard: dict[type[SceneAlarm | ObjectAlarm | HealthAlarm], float] = {}
+        heard[SceneAlarm] = heard[HealthAlarm] = time.monotonic()
         while True:
-            if socket.poll(100):
+            if socket.poll(50):
                 try:
                     message = unpack(socket.recv_multipart())
                 except ValueError:

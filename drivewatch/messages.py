@@ -21,8 +21,8 @@ class Message(Part):
     run_id: str = Field("", description="Names one life of the bridge; empty before the first frame")
     sender: str = Field("", description="Names one life of the publishing service, so it changes on a restart")
     seq: int = Field(0, ge=0, description="Counts the sender's messages on this topic, from 0")
-    frame: int = Field(-1, ge=-1, description="The frame that this is about, from 0; -1 before the first")
-    time: float = Field(0.0, description="Simulation time of that frame")
+    frame: int = Field(-1, ge=-1, lt=2**53, description="The frame that this is about, from 0; -1 before the first")
+    time: float = Field(0.0, gt=-1e9, lt=1e10, description="Simulation time of that frame")
     captured: float = Field(0.0, description="The host's monotonic clock when that frame was published")
     latency_ms: float = Field(0.0, description="From that frame's publication to this message's")
 
@@ -35,6 +35,7 @@ class Frame(Message):
     jpeg: bytes = Field(repr=False)
     speed_mps: float | None = None
     source: str = Field("", description="`embedded`, `video`, `images`, or `carla` with its map and camera")
+    braking_since: float | None = Field(None, description="The host's monotonic clock when a full brake began")
     steerable: bool = Field(True, description="The bridge takes commands; false where it only watches or replays")
 
 
@@ -126,6 +127,10 @@ class ObjectVerdict(Status):
 class ObjectAlarm(Alarm):
     false_boxes: list[CheckedBox] = []
     missed_boxes: list[MissedBox] = []
+
+    def suspects(self) -> list[str]:
+        false, missed = {box.label for box in self.false_boxes}, {box.label for box in self.missed_boxes}
+        return sorted([*(f"false {label}" for label in false), *(f"missed {label}" for label in missed)])
 
 
 class Heartbeat(Message):

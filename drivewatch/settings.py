@@ -19,6 +19,7 @@ class SourceSettings(Table):
     kind: Literal["embedded", "carla", "replay"]
     scenario: str
     drive: str
+    start_s: NonNegativeFloat
     seconds: NonNegativeFloat
 
     @model_validator(mode="after")
@@ -81,6 +82,17 @@ class ObjectSettings(Table):
     least_height: Share
 
 
+class DashboardSettings(Table):
+    enabled: bool
+    host: str
+    port: int = Field(ge=1, le=65535)
+    open_browser: bool
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/"
+
+
 class RecordingSettings(Table):
     path: str
     max_mb: PositiveFloat
@@ -104,6 +116,7 @@ class Settings(Table):
     budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor", "object-checker"], PositiveFloat]
     supervisor: SupervisorSettings
     objects: ObjectSettings
+    dashboard: DashboardSettings
     recording: RecordingSettings
     collect: CollectSettings
 

@@ -52,13 +52,14 @@ def eventually(condition):
 
 def free_addresses():
     with ExitStack() as stack:
-        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
+        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(4)]
     names = ("publish", "subscribe", "gateway")
-    return {name: f"tcp://127.0.0.1:{port}" for name, port in zip(names, ports, strict=True)}
+    return {"page": ports.pop()} | {name: f"tcp://127.0.0.1:{port}" for name, port in zip(names, ports, strict=True)}
 
 
 def write_config(path, addresses):
-    path.write_text("[bus]\n" + "".join(f'{name} = "{address}"\n' for name, address in addresses.items()))
+    bus = "".join(f'{name} = "{address}"\n' for name, address in addresses.items() if name != "page")
+    path.write_text(f"[dashboard]\nport = {addresses['page']}\n[bus]\n{bus}")
     return path
 
 

@@ -7,7 +7,7 @@ from drivewatch_services.evaluation import safety
 from drivewatch_services.evaluation.evaluate import Evaluation
 from drivewatch_services.evaluation.safety import Outcome, Trial
 from drivewatch_services.evaluation.scoring import score_case, total
-from drivewatch_services.evaluation.tables import print_evaluation
+from drivewatch_services.evaluation.tables import describe
 from support import cli, observe, pictures, write_video
 
 NAMES = {".": [], "r": ["rain"], "f": ["fog"]}
@@ -42,7 +42,7 @@ def test_no_false_alarms_still_has_an_upper_bound_and_no_made_up_f1():
     assert scores.f1 is None
 
 
-def test_always_stopping_shows_in_the_safety_figures(capsys):
+def test_always_stopping_shows_in_the_safety_figures():
     def trial(kind, departure_s=None, alarm_s=None):
         off = Outcome(departure_s=departure_s, alarm_s=alarm_s, distance_m=100)
         return Trial(kind=kind, seed=0, off=off, on=Outcome(stops=1, distance_m=10))
@@ -50,8 +50,8 @@ def test_always_stopping_shows_in_the_safety_figures(capsys):
     found = safety.total([trial("fog", 9, 6), trial("fog", 9), trial("rain"), trial("nominal")])
     assert (found.departures_off, found.prevented, found.preceded_by_alarm, found.median_warning_s) == (2, 2, 1, 3)
     assert (found.needless_stops, found.nominal_stops, found.nominal_distance_kept) == (1, 1, 0.1)
-    print_evaluation(Evaluation(budget_per_hour=2, alarms=None, lane_keeping=None, safety=found))
-    assert "nominal scenarios: 10.0%" in capsys.readouterr().out
+    parts = describe(Evaluation(budget_per_hour=2, alarms=None, lane_keeping=None, safety=found))
+    assert "nominal scenarios: 10.0%" in parts[-1]
 
 
 @pytest.mark.parametrize("kind", ["occlusion", "frozen"])

@@ -1,20 +1,23 @@
-"""Recordings, videos and image folders, all read as the frames that the bus would carry."""
+"""Recordings, videos, image folders and Udacity logs, all read as the frames that the bus would carry."""
 
 from pathlib import Path
 
 from drivewatch.drives.drive import DEFAULT_FPS, Drive, Sample
 from drivewatch.drives.folder import FolderDrive
 from drivewatch.drives.recorded import RecordedDrive
+from drivewatch.drives.udacity import LOG, UdacityDrive
 from drivewatch.drives.video import VideoDrive
 from drivewatch.errors import UserError
 
-__all__ = ["DEFAULT_FPS", "Drive", "Sample", "open_drive", "open_drives"]
+__all__ = ["DEFAULT_FPS", "Drive", "Sample", "drive_paths", "open_drive", "open_drives"]
 
 
 def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
     """`fps` times an image folder; the other kinds have their own clock."""
     if not path.exists():
         raise UserError(f"{path} does not exist")
+    if (path / LOG).is_file() or path.suffix.lower() == ".csv":
+        return UdacityDrive(path, fps)
     if path.is_dir():
         return FolderDrive(path, fps)
     with path.open("rb") as file:
@@ -27,10 +30,14 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
     return RecordedDrive(path) if path.suffix.lower() == ".mcap" or head.startswith(b"\x89MCAP") else VideoDrive(path)
 
 
-def open_drives(paths: list[Path], fps: float = DEFAULT_FPS) -> list[Drive]:
+def drive_paths(paths: list[Path]) -> list[Path]:
     """A folder of recordings, such as `collect` writes, stands for all of them. A drive named twice counts once."""
     found: dict[Path, Path] = {}
     for path in paths:
         for each in sorted(path.glob("*.mcap")) or [path]:
             found.setdefault(each.resolve(), each)
-    return [open_drive(path, fps) for path in found.values()]
+    return list(found.values())
+
+
+def open_drives(paths: list[Path], fps: float = DEFAULT_FPS) -> list[Drive]:
+    return [open_drive(path, fps) for path in drive_paths(paths)]

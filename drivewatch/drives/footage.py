@@ -1,14 +1,16 @@
 """Drives prepared for fitting: split into training and held-out stretches, and sampled within bounded memory."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from drivewatch import nominal_sheet
 from drivewatch.drives.drive import Drive, Sample
 from drivewatch.errors import UserError
-from drivewatch.images import Image, Size, decode, decode_as, size_of
+from drivewatch.images import Image, Size, decode, decode_as, resize, size_of
 from drivewatch.progress import Track
 
 MIN_FRAMES = 200
@@ -66,6 +68,7 @@ class Footage:
         self.training, self.held_out = split(self.lengths, seed)
         self.factor_ranges: dict[str, tuple[float, float]] = {}
         """The labelled range of each factor, known once the training stretches have been read."""
+        self.thumbnails: list[Image] = []
         firsts = [(drive, sample) for drive in drives if (sample := next(drive.samples(), None))]
         self.camera: Size = size_of(decode(firsts[0][1].frame.jpeg))
         for drive, sample in firsts:
@@ -105,11 +108,15 @@ class Footage:
         total = sum(stretch.stop - stretch.start for stretch in stretches)
         room = MEMORY_BYTES // prepare(np.zeros((*self.camera[::-1], 3), np.uint8)).nbytes
         chosen = set(np.random.default_rng(self.seed).choice(total, min(room, total), replace=False).tolist())
-        examples = [
-            Example(prepare(self._picture(self.drives[stretch.drive], sample)), sample.steering, sample.factors)
-            for index, (stretch, sample) in enumerate(self.track(self._read(stretches), label, total))
-            if index in chosen
-        ]
+        examples: list[Example] = []
+        thumbnails = []
+        for index, (stretch, sample) in enumerate(self.track(self._read(stretches), label, total)):
+            if index in chosen:
+                picture = self._picture(self.drives[stretch.drive], sample)
+                if len(examples) % math.ceil(len(chosen) / nominal_sheet.FRAMES) == 0:
+                    thumbnails.append(resize(picture, nominal_sheet.thumbnail_size(self.camera)))
+                examples.append(Example(prepare(picture), sample.steering, sample.factors))
+        self.thumbnails = self.thumbnails or thumbnails
         self._require(
             len(examples), MIN_FRAMES // 10, f"readable frames {'to hold out' if held_out else 'to train on'}"
         )

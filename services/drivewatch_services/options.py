@@ -1,10 +1,14 @@
 """What the groups of commands share."""
 
+import json
+import shlex
 import signal
 import sys
+from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import unquote, urlparse
 
 from typer import Option
 
@@ -18,13 +22,31 @@ Record = Annotated[Path | None, Option(help="Record the run to this new .mcap fi
 BundleFolder = Annotated[Path | None, Option(help="A bundle's folder, instead of the one that the settings name.")]
 Fps = Annotated[float, Option(min=1, max=240, help="The frame rate of image folders.")]
 Seed = Annotated[int, Option(min=0)]
+Report = Annotated[Path | None, Option(help="Write one self-contained .html page here.")]
+Replace = Annotated[bool, Option("--replace", help="Replace output files that exist.")]
+Cluster = Annotated[str | None, Option(help="A Dask scheduler's address, to use instead of the local cores.")]
 
-EXTRAS = {"train": ("torch", "torchvision", "timm", "onnxscript", "sklearn", "optuna"), "carla": ("carla",)}
+EXTRAS = {
+    "train": ("torch", "torchvision", "timm", "onnxscript", "sklearn", "optuna"),
+    "carla": ("carla",),
+    "cluster": ("distributed",),
+}
 
 
 def require_extra(extra: str) -> None:
     if not all(find_spec(name) for name in EXTRAS[extra]):
-        raise UserError(f'this command needs the `{extra}` extra; in the checkout, run: pip install ".[{extra}]"')
+        raise UserError(f"this command needs the `{extra}` extra; install it with:\n  {install_line(extra)}")
+
+
+def install_line(extra: str) -> str:
+    """From wherever this copy came from: the project is in no package index."""
+    origin = json.loads(distribution("drivewatch").read_text("direct_url.json") or "{}")
+    url, python = origin.get("url", "."), shlex.quote(sys.executable)
+    if origin.get("dir_info", {}).get("editable"):
+        return f"{python} -m pip install -e {shlex.quote(f'{unquote(urlparse(url).path)}[{extra}]')}"
+    if vcs := origin.get("vcs_info"):
+        url = f"{vcs['vcs']}+{url}@{vcs['commit_id']}"
+    return f"{python} -m pip install {shlex.quote(f'drivewatch[{extra}] @ {url}' if origin else f'.[{extra}]')}"
 
 
 def end_on_sigterm() -> None:

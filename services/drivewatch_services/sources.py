@@ -21,7 +21,7 @@ def open_source(settings: Settings) -> Simulator:
     if settings.source.kind == "replay":
         drive = open_drive(Path(settings.source.drive), settings.camera.fps)
         bundle_for(drive, settings)
-        return ReplayedDrive(drive)
+        return ReplayedDrive(drive, settings.source.start_s)
     bundle, scenario = simulator_bundle(settings), load_scenario(settings.source.scenario)
     if settings.source.kind == "embedded":
         from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import

@@ -18,6 +18,7 @@ class Bridge(Node):
         self.control = Control(steering=0.0, speed_share=0.0)
         self.commands = Unanswered(timeout_s)
         self.due = self.next_tick = -math.inf
+        self.braking_since: float | None = None
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for command in inbox:
@@ -39,6 +40,7 @@ class Bridge(Node):
         return command.run_id == self.commands.run_id and (command.run_id != run_id or command.frame >= frame)
 
     def _tick(self, now: float) -> list[Message]:
+        self.braking_since = None if self.control.speed_share else self.braking_since or now
         try:
             observation = self.simulator.tick(self.control)
         except NoFrame as absence:
@@ -51,6 +53,7 @@ class Bridge(Node):
         # After a stall, carry on from now: a burst of frames would only be skipped.
         self.next_tick = (self.next_tick if now - self.next_tick < CATCH_UP_FRAMES * interval_s else now) + interval_s
         observation.frame.source = self.simulator.name
+        observation.frame.braking_since = self.braking_since if observation.frame.steerable else None
         outbox: list[Message] = list(observation.messages())
         for message in outbox:
             # A source that holds several runs keeps them apart.

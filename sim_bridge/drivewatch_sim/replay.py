@@ -5,8 +5,8 @@ from drivewatch_sim.simulator import Control, Observation, Simulator
 
 
 class ReplayedDrive(Simulator):
-    def __init__(self, drive: Drive) -> None:
-        self.frames = (sample.frame for sample in drive.samples())
+    def __init__(self, drive: Drive, start_s: float) -> None:
+        self.frames = (sample.frame for sample in drive.samples() if sample.frame.time >= start_s)
         self.coming = next(self.frames, None)
         self.name, self.interval_s = drive.source, 0.0
 

@@ -1,6 +1,7 @@
 """Running one labelled drive or scenario past the monitor."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -8,10 +9,11 @@ from pydantic import BaseModel
 from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import open_drive
 from drivewatch.errors import UserError
-from drivewatch.messages import Truth, Verdict
+from drivewatch.messages import Frame, Truth, Verdict
 from drivewatch.settings import Settings
 from drivewatch_services.evaluation.scoring import Case, score_case
 from drivewatch_services.offline.lockstep import TimedMonitor, drive
+from drivewatch_services.reports.account import Account, Accountant
 from drivewatch_services.sources import bundle_for
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
@@ -27,50 +29,66 @@ class LaneKeeping(BaseModel):
     largest_offset_m: float = 0.0
 
 
-def drive_case(settings: Settings, path: Path, fps: float, nominal: bool) -> Case:
-    opened = open_drive(path, fps)
-    judge = TimedMonitor(bundle_for(opened, settings))
+Judged = Iterator[tuple[Frame, Verdict, list[str]]]
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    account: Account
+    keeping: LaneKeeping | None = None
+
+
+def score(name: str, bundle: Bundle, judged: Judged) -> Result:
+    accountant = Accountant(name, bundle, illustrated=True)
 
     def labelled() -> Iterator[tuple[list[str], Verdict]]:
+        for frame, verdict, shift in judged:
+            accountant.note(frame, verdict, shift)
+            yield shift, verdict
+
+    return Result(score_case(name, labelled()), accountant.account)
+
+
+def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: bool) -> Result:
+    opened = open_drive(path, fps)
+    judge = TimedMonitor(bundle := bundle_for(opened, settings))
+
+    def judged() -> Judged:
         for sample in opened.samples():
             if sample.shift is None and not nominal:
                 raise UserError(
-                    f"{path}, frame {sample.frame.frame} has no label; put a .csv with the columns frame and shift "
+                    f"{name}, frame {sample.frame.frame} has no label; put a .csv with the columns frame and shift "
                     "beside it, or pass --nominal to take unlabelled frames as nominal"
                 )
-            yield sample.shift or [], judge(sample.frame)
+            yield sample.frame, judge(sample.frame), sample.shift or []
 
-    case = score_case(str(path), labelled())
-    case.notes = opened.notes
-    return case
+    result = score(name, bundle, judged())
+    result.case.notes = opened.notes
+    return result
 
 
-def watch_autopilot(settings: Settings, bundle: Bundle, scenario: Scenario) -> Iterator[tuple[list[str], Verdict]]:
+def scenario_case(settings: Settings, name: str, scenario: Scenario) -> Result:
     """The autopilot steers, so that a shift which blinds DAVE-II does not also take the car off the road."""
-    judge = TimedMonitor(bundle)
-    for observation in autopilot_drive(EmbeddedWorld(scenario, settings.camera)):
-        assert observation.truth
-        yield observation.truth.shift, judge(observation.frame)
+    judge = TimedMonitor(bundle := load_bundle(settings.bundle_path))
+    seen = autopilot_drive(EmbeddedWorld(scenario, settings.camera))
+    return score(name, bundle, ((each.frame, judge(each.frame), each.truth.shift) for each in seen if each.truth))
 
 
-def scenario_case(settings: Settings, name: str, scenario: Scenario) -> Case:
-    return score_case(name, watch_autopilot(settings, load_bundle(settings.bundle_path), scenario))
-
-
-def nominal_case(settings: Settings, scenario: Scenario) -> tuple[Case, LaneKeeping | None]:
+def nominal_case(settings: Settings, scenario: Scenario) -> Result:
     """DAVE-II steers, if the bundle has it: false alarms are to be counted on the driving that users will see."""
     bundle, name = load_bundle(settings.bundle_path), f"nominal, layout {scenario.layout}"
     if bundle.manifest.controller is None:
-        return scenario_case(settings, name, scenario), None
+        return scenario_case(settings, name, scenario)
     keeping = LaneKeeping()
 
-    def labelled() -> Iterator[tuple[list[str], Verdict]]:
+    def judged() -> Judged:
         before: Truth | None = None
-        for truth, verdict, _ in drive(EmbeddedWorld(scenario, settings.camera), bundle, supervision=None):
+        for frame, truth, verdict, _ in drive(EmbeddedWorld(scenario, settings.camera), bundle, supervision=None):
             keeping.minutes, keeping.kilometres = (truth.frame + 1) / settings.camera.fps / 60, truth.distance_m / 1000
             keeping.departures += before is not None and before.in_lane and not truth.in_lane
             keeping.largest_offset_m = max(keeping.largest_offset_m, abs(truth.lane_offset_m))
             before = truth
-            yield truth.shift, verdict
+            yield frame, verdict, truth.shift
 
-    return score_case(name, labelled()), keeping
+    return replace(score(name, bundle, judged()), keeping=keeping)

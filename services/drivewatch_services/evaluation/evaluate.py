@@ -1,30 +1,36 @@
-"""`drivewatch evaluate`: run the cases on all cores, and total them."""
+"""`drivewatch evaluate`: run the cases on all workers, and total them."""
 
 import math
-import multiprocessing
-import operator
-import os
-import signal
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
 from drivewatch.bundle import load_bundle
-from drivewatch.drives import open_drives
+from drivewatch.drives import drive_paths
 from drivewatch.errors import UserError
 from drivewatch.settings import Settings
 from drivewatch_controller.steering import require_controller
 from drivewatch_services.evaluation import safety, scoring
-from drivewatch_services.evaluation.cases import LaneKeeping, drive_case, nominal_case, scenario_case
+from drivewatch_services.evaluation.cases import LaneKeeping, Result, drive_case, nominal_case, scenario_case
+from drivewatch_services.offline.telling import naming
+from drivewatch_services.parallel import Workers
+from drivewatch_services.reports.account import Account
 from drivewatch_services.sources import simulator_bundle
-from drivewatch_services.terminal import track
 from drivewatch_sim.scenario import load_scenario, nominal_scenario, shipped_scenarios
 
-T = TypeVar("T")
 NOMINAL_DRIVE_S = 150.0
+
+
+@dataclass(frozen=True)
+class Plan:
+    names: list[str]
+    nominal: bool
+    nominal_hours: float
+    trials: int
+    seed: int
+    fps: float
 
 
 class Evaluation(BaseModel):
@@ -32,44 +38,45 @@ class Evaluation(BaseModel):
     alarms: scoring.Scores | None
     lane_keeping: LaneKeeping | None
     safety: safety.Safety | None
+    failures: list[str] = []
+    """Drives that could not be judged, and are in none of the figures."""
 
 
-def evaluate(
-    settings: Settings, names: list[str], nominal: bool, nominal_hours: float, trials: int, seed: int, fps: float
-) -> Evaluation:
-    bundle = load_bundle(settings.bundle_path)
-    scenarios = [n for n in names if n.endswith(".toml") or (n in shipped_scenarios() and not Path(n).exists())]
-    drives = open_drives([Path(name) for name in names if name not in scenarios], fps)
-    if scenarios or nominal_hours or trials:
-        simulator_bundle(settings, "embedded")
-    if trials:
+def evaluate(settings: Settings, plan: Plan, workers: Workers) -> tuple[Evaluation, list[Account]]:
+    scenarios = [n for n in plan.names if n.endswith(".toml") or (n in shipped_scenarios() and not Path(n).exists())]
+    simulates = scenarios or plan.nominal_hours or plan.trials
+    bundle = simulator_bundle(settings, "embedded") if simulates else load_bundle(settings.bundle_path)
+    if plan.trials:
         require_controller(bundle)
 
-    jobs = [partial(drive_case, settings, drive.path, fps, nominal) for drive in drives]
+    jobs = {
+        str(path): partial(drive_case, settings, path.absolute(), str(path), plan.fps, plan.nominal)
+        for path in drive_paths([Path(name) for name in plan.names if name not in scenarios])
+    }
     for name in scenarios:
         scenario = load_scenario(name)
         if (seconds := scenario.seconds or scenario.repeat_s) is None:
             raise UserError(f"the scenario {name} never ends; give it `seconds`")
-        jobs.append(partial(scenario_case, settings, name, scenario.model_copy(update={"seconds": seconds})))
-    cases = _run(jobs, "Judging cases")
+        jobs[name] = partial(scenario_case, settings, name, scenario.model_copy(update={"seconds": seconds}))
+    count = math.ceil(plan.nominal_hours * 3600 / NOMINAL_DRIVE_S)
+    seconds = plan.nominal_hours * 3600 / max(1, count)
+    collect = settings.collect.model_copy(update={"seed": plan.seed, "seconds": seconds})
+    jobs |= {f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n)) for n in range(count)}
+    outcomes = dict(zip(jobs, workers.attempt(list(jobs.values()), "Judging drives"), strict=True))
+    results = [outcome for outcome in outcomes.values() if isinstance(outcome, Result)]
+    keepings = [result.keeping for result in results if result.keeping]
 
-    count = math.ceil(nominal_hours * 3600 / NOMINAL_DRIVE_S)
-    collect = settings.collect.model_copy(update={"seed": seed, "seconds": nominal_hours * 3600 / max(1, count)})
-    driven = _run(
-        [partial(nominal_case, settings, nominal_scenario(collect, n)) for n in range(count)], "Nominal drives"
-    )
-    cases += [case for case, _ in driven]
-    keepings = [keeping for _, keeping in driven if keeping]
-
-    planned = safety.plan(settings, trials, seed + count)
-    done = _run([partial(safety.run_trial, settings, *each) for each in planned], "Safety scenarios")
+    planned = safety.plan(settings, plan.trials, plan.seed + count)
+    done = workers.run([partial(safety.run_trial, settings, *each) for each in planned], "Safety scenarios")
     rates = bundle.manifest.scene.false_alarms
-    return Evaluation(
+    evaluation = Evaluation(
         budget_per_hour=rates.budget_per_hour if rates else None,
-        alarms=scoring.total(cases) if cases else None,
+        alarms=scoring.total([result.case for result in results]) if results else None,
         lane_keeping=_total_keeping(keepings) if keepings else None,
         safety=safety.total(done) if done else None,
+        failures=[naming(name, outcome) for name, outcome in outcomes.items() if isinstance(outcome, UserError)],
     )
+    return evaluation, [result.account for result in results]
 
 
 def _total_keeping(keepings: list[LaneKeeping]) -> LaneKeeping:
@@ -79,12 +86,3 @@ def _total_keeping(keepings: list[LaneKeeping]) -> LaneKeeping:
         departures=sum(keeping.departures for keeping in keepings),
         largest_offset_m=max(keeping.largest_offset_m for keeping in keepings),
     )
-
-
-def _run(jobs: list[partial[T]], label: str) -> list[T]:
-    if len(jobs) < 2:
-        return [job() for job in jobs]
-    # Workers die quietly on Ctrl-C, and the parent alone reports it.
-    quiet = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
-    with ProcessPoolExecutor(min(len(jobs), os.cpu_count() or 1), multiprocessing.get_context("spawn"), quiet) as pool:
-        return list(track(pool.map(operator.call, jobs), label, len(jobs)))

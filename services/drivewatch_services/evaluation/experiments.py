@@ -5,10 +5,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from drivewatch.manifest import DETECTOR
-from drivewatch.messages import Verdict
 from drivewatch.settings import Settings
-from drivewatch_services.evaluation.cases import watch_autopilot
-from drivewatch_services.evaluation.scoring import score_case, total
+from drivewatch_services.evaluation.cases import scenario_case
+from drivewatch_services.evaluation.scoring import total
+from drivewatch_services.reports.account import Account
+from drivewatch_services.reports.page import draw_curve
 from drivewatch_services.sources import simulator_bundle
 from drivewatch_services.terminal import plain_console, shown, table, track
 from drivewatch_sim.scenario import load_scenario
@@ -25,15 +26,13 @@ PLOTTED = (DETECTOR, "rain", "illumination")
 
 def reproduce(settings: Settings, out: Path) -> None:
     bundle = simulator_bundle(settings, "embedded")
-    runs = {
-        title: list(watch_autopilot(settings, bundle, load_scenario(name)))
-        for name, title in track(EXPERIMENTS.items(), "Experiments", len(EXPERIMENTS))
-    }
-    scores = total([score_case(title, labelled) for title, labelled in runs.items()])
+    names = track(EXPERIMENTS.items(), "Experiments", len(EXPERIMENTS))
+    results = [scenario_case(settings, title, load_scenario(name)) for name, title in names]
+    scores = total([result.case for result in results])
     method = bundle.manifest.scene.method
     figure_path, scores_path = out / f"experiments-{method}.png", out / f"experiments-{method}.json"
     out.mkdir(parents=True, exist_ok=True)
-    plot({title: [verdict for _, verdict in labelled] for title, labelled in runs.items()}).savefig(figure_path, dpi=90)
+    plot([result.account for result in results]).savefig(figure_path, dpi=90)
     scores_path.write_text(scores.model_dump_json(indent=1))
 
     console = plain_console()
@@ -49,22 +48,17 @@ def reproduce(settings: Settings, out: Path) -> None:
     console.print(f"Wrote {figure_path} and {scores_path}.")
 
 
-def plot(runs: dict[str, list[Verdict]]) -> Figure:
+def plot(runs: list[Account]) -> Figure:
     """The paper's Figure 2: a column per experiment, and a row for the detector and for each reasoner."""
-    first = next(iter(runs.values()))[0]
-    channels = [name for name in PLOTTED if name == DETECTOR or name in first.factors]
+    channels = [name for name in PLOTTED if name in runs[0].curves]
     figure = Figure(figsize=(3.2 * len(runs), 2.1 * len(channels) + 0.5), layout="constrained")
     grid = figure.subplots(len(channels), len(runs), sharex=True, sharey="row", squeeze=False)
     for row, channel in zip(grid, channels, strict=True):
         row[0].set_ylabel(channel)
-        for axes, verdicts in zip(row, runs.values(), strict=True):
-            points = [(v.time, e) for v in verdicts if (e := v.factors.get(channel, v.detector))]
-            times = [time for time, _ in points]
-            axes.plot(times, [each.log_martingale for _, each in points], color="tab:blue", label="log martingale")
-            axes.plot(times, [each.cusum for _, each in points], color="tab:green", label="CUSUM")
-            axes.axhline(points[0][1].threshold, color="tab:red", linestyle=":", label="threshold")
-    for top, bottom, title in zip(grid[0], grid[-1], runs, strict=True):
-        top.set_title(title)
+        for axes, run in zip(row, runs, strict=True):
+            draw_curve(axes, run.times.tolist(), run.curves[channel])
+    for top, bottom, run in zip(grid[0], grid[-1], runs, strict=True):
+        top.set_title(run.name)
         bottom.set_xlabel("time (s)")
     figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

@@ -89,7 +89,7 @@ def run_trial(settings: Settings, kind: str, scenario: Scenario) -> Trial:
 def _outcome(settings: Settings, bundle: Bundle, scenario: Scenario, supervised: bool) -> Outcome:
     outcome, mode = Outcome(), "starting"
     world = EmbeddedWorld(scenario, settings.camera)
-    for truth, verdict, command in drive(world, bundle, settings.supervisor if supervised else None):
+    for _, truth, verdict, command in drive(world, bundle, settings.supervisor if supervised else None):
         outcome.distance_m = truth.distance_m
         if not truth.in_lane:
             outcome.departure_s = truth.time

@@ -5,18 +5,17 @@ from rich.table import Table
 from drivewatch_services.evaluation.evaluate import Evaluation
 from drivewatch_services.evaluation.safety import Safety
 from drivewatch_services.evaluation.scoring import Scores, median
-from drivewatch_services.terminal import plain_console, shown, table
+from drivewatch_services.terminal import shown, table
 
 
-def print_evaluation(result: Evaluation) -> None:
+def describe(result: Evaluation) -> list[str | Table]:
     parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
     if keeping := result.lane_keeping:
         parts.append(
             f"DAVE-II drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
             f"{keeping.departures} lane departures, at most {keeping.largest_offset_m:.2f} m off centre."
         )
-    for part in parts + (_safety(result.safety) if result.safety else []):
-        plain_console().print(part)
+    return parts + (_safety(result.safety) if result.safety else [])
 
 
 def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:

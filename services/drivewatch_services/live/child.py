@@ -7,25 +7,26 @@ import time
 
 from drivewatch.errors import UserError
 from drivewatch.settings import Settings
-from drivewatch_services.live.processes import PROCESSES
+from drivewatch_services.live.processes import PROCESSES, answer_times_s
 from drivewatch_services.live.runner import serve, stop_on_signals
 
 READY = "ready"
 GRACE_S = 3.0
 
 
-def _follow_launcher(stop: threading.Event) -> None:
+def _follow_launcher(stop: threading.Event, grace_s: float) -> None:
     """Standard input closes when the launcher is gone, however it died."""
     os.read(sys.stdin.fileno(), 1)
     stop.set()
-    time.sleep(GRACE_S)
+    time.sleep(grace_s)
     os._exit(1)
 
 
 def main() -> None:
     stop = stop_on_signals()
     settings = Settings.model_validate_json(sys.stdin.readline())
-    threading.Thread(target=_follow_launcher, args=(stop,), daemon=True).start()
+    grace_s = GRACE_S + answer_times_s(settings)[sys.argv[1]]
+    threading.Thread(target=_follow_launcher, args=(stop, grace_s), daemon=True).start()
     try:
         serve(PROCESSES[sys.argv[1]], settings, stop, lambda: print(READY, flush=True))
     except (UserError, OSError) as error:

@@ -16,9 +16,7 @@ def describe(alarm: SceneAlarm | ObjectAlarm | HealthAlarm) -> str:
     if isinstance(alarm, SceneAlarm):
         subject, details = "scene", [", ".join(alarm.reasons), alarm.problem]
     elif isinstance(alarm, ObjectAlarm):
-        suspects = [f"false {box.label}" for box in alarm.false_boxes]
-        suspects += [f"missed {box.label}" for box in alarm.missed_boxes]
-        subject, details = "objects", [", ".join(dict.fromkeys(suspects)), alarm.problem]
+        subject, details = "objects", [", ".join(alarm.suspects()), alarm.problem]
     else:
         lists = {"dead": alarm.dead, "stale": alarm.stale, "over budget": alarm.over_budget}
         details = [f"{kind}: {', '.join(names)}" for kind, names in lists.items() if names]

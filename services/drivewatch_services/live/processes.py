@@ -9,13 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from drivewatch.messages import Command, Frame, Heartbeat, Message, ObjectVerdict, Steering, Verdict
+from drivewatch.messages import Command, Frame, Heartbeat, Message, ObjectVerdict, Steering, Truth, Verdict
 from drivewatch.node import Node
 from drivewatch.settings import Settings
 from drivewatch.topics import PUBLIC, TOPIC_OF
 
 PROXY, BRIDGE, RECORDER = "proxy", "bridge", "recorder"
 BRIDGE_TIDYING_S = 8.0
+BACKGROUND = 10
+"""The niceness of services outside the steering path, for where cores are few."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def _scene_monitor(settings: Settings) -> Node:
 def _object_checker(settings: Settings) -> Node:
     from drivewatch_monitor.objects.checker import checker_for
 
-    os.nice(10)  # where cores are few, steering and the scene monitor go first
+    os.nice(BACKGROUND)
     return checker_for(settings)
 
 
@@ -79,16 +81,20 @@ def _health(settings: Settings) -> Node:
 
     budgets_ms = {str(name): budget for name, budget in settings.budgets_ms.items()}
     services = {process.name: process.answers_with for process in processes_for(settings) if process.build}
-    timeouts_s = dict.fromkeys(services, settings.supervisor.timeout_s)
-    timeouts_s["object-checker"] = 1 / settings.objects.rate_hz + 4 * budgets_ms["object-checker"] / 1000
-    if settings.source.kind == "carla":  # the client blocks while the server is slow or paused
-        timeouts_s[BRIDGE] = settings.carla.timeout_s + BRIDGE_TIDYING_S
-    return Health(services, budgets_ms, timeouts_s)
+    return Health(services, budgets_ms, answer_times_s(settings))
+
+
+def _dashboard(settings: Settings) -> Node:
+    from drivewatch_services.dashboard.board import Board
+
+    os.nice(BACKGROUND)
+    return Board(settings)
 
 
 def _recorder(settings: Settings) -> Node:
     from drivewatch_services.live.recorder import Recorder
 
+    os.nice(BACKGROUND)
     return Recorder(Path(settings.recording.path), settings.recording.max_mb)
 
 
@@ -114,6 +120,7 @@ PROCESSES = {
         Process("controller", 1, _controller, (Frame,), answers_with=Steering, wanted=_steers),
         Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
         Process("object-checker", 1, _object_checker, (Frame,), answers_with=ObjectVerdict, wanted=_checks_objects),
+        Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=lambda s: s.dashboard.enabled),
         Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
         Process(BRIDGE, 2, _bridge, (Command,)),
     )
@@ -122,3 +129,12 @@ PROCESSES = {
 
 def processes_for(settings: Settings) -> list[Process]:
     return [process for process in PROCESSES.values() if process.wanted(settings)]
+
+
+def answer_times_s(settings: Settings) -> dict[str, float]:
+    """How long each service may spend on one frame, during which it also sends no heartbeat."""
+    times = dict.fromkeys(PROCESSES, settings.supervisor.timeout_s)
+    times["object-checker"] = 1 / settings.objects.rate_hz + 4 * settings.budgets_ms["object-checker"] / 1000
+    if settings.source.kind == "carla":  # the client blocks while the server is slow or paused
+        times[BRIDGE] = settings.carla.timeout_s + BRIDGE_TIDYING_S
+    return times

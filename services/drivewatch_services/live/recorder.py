@@ -29,7 +29,7 @@ class Recorder(Node):
         self.problem = self.full if self.room_bytes < SCHEMA_BYTES else ""
         self.writer: RecordingWriter | None = None
         self.flushed = 0.0
-        self.early: list[Message] = []
+        self.early: Sequence[Message] = []
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         if not self.problem:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from rich.text import Text
-
 from drivewatch.errors import UserError
 from drivewatch.labelled.image import class_index, classes_in
 from drivewatch.object_bundle import load_objects
@@ -13,7 +11,7 @@ from drivewatch_services.objects import figures, pictures, tables
 from drivewatch_services.objects.fit import listed, read_images
 from drivewatch_services.objects.scoring import Scorer
 from drivewatch_services.objects.timing import time_scores
-from drivewatch_services.terminal import plain_console, track, warn
+from drivewatch_services.terminal import as_text, track, warn
 
 TIMED_IMAGES = 10
 REPORT_COLUMNS = 180
@@ -45,13 +43,8 @@ def evaluate(data: list[Path], bundle: Path, out: Path, scores: str) -> str:
     views = [view_of(scorer.probe, image, 0) for image in images[:: max(1, len(images) // TIMED_IMAGES)][:TIMED_IMAGES]]
     result = figures.total(scored, scorer, manifest, time_scores(scorer, objects, views))
 
-    console = plain_console()
-    console.width = REPORT_COLUMNS
-    with console.capture() as captured:
-        for part in tables.describe(result):
-            console.print(part)
-    text = "\n".join(line.rstrip() for line in captured.get().splitlines())
-    (out / "tables.txt").write_text(Text.from_ansi(text).plain + "\n", encoding="utf-8")
+    text = as_text(tables.describe(result), REPORT_COLUMNS)
+    (out / "tables.txt").write_text(text + "\n", encoding="utf-8")
     (out / "figures.json").write_text(result.model_dump_json(indent=1), encoding="utf-8")
     pictures.risk_plot(scored, scorer.names).savefig(out / "risk-coverage.png", dpi=90)
     pictures.gallery(scored, "fp").savefig(out / "false-boxes.png", dpi=90)

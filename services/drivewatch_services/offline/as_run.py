@@ -32,7 +32,7 @@ class AsRun:
         self.recording, self.judge = recording, TimedMonitor(bundle)
         self.notes: list[str] = []
 
-    def verdicts(self) -> Iterator[Verdict]:
+    def verdicts(self) -> Iterator[tuple[Frame, Verdict]]:
         compared = differing = 0
         for published, frame in self._consumed():
             if published.sender != self.judge.sender.name:
@@ -42,7 +42,7 @@ class AsRun:
             verdict = self.judge(frame)
             compared += 1
             differing += not _alike(*(each.model_dump(exclude={"latency_ms"}) for each in (verdict, published)))
-            yield verdict
+            yield frame, verdict
         if not compared:
             raise UserError(f"{self.recording.path} holds no verdicts of a live run; replay it without --as-run")
         if self.recording.cut_short:

@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
-from drivewatch.bundle import CONTROLLER_MODEL, Bundle, check_destination, save_bundle
+from drivewatch.bundle import CONTROLLER_MODEL, NOMINAL_SHEET, Bundle, check_destination, save_bundle
 from drivewatch.drives import Drive
 from drivewatch.drives.footage import Footage
 from drivewatch.manifest import FittedDrive, Manifest
+from drivewatch.nominal_sheet import make_sheet
 from drivewatch_controller.dave2 import fit_controller
 from drivewatch_monitor.scene.training.calibration import FittedScene
 from drivewatch_services.terminal import track
@@ -27,6 +28,7 @@ def fit(
     if controller_steps:  # first, so that missing labels are found out before the longer wait
         controller, files[CONTROLLER_MODEL] = fit_controller(footage, controller_steps)
     scene = fit_scene(footage)
+    files[NOMINAL_SHEET] = make_sheet(footage.thumbnails)
     manifest = Manifest(
         camera=footage.camera,
         seed=seed,

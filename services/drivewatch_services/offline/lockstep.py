@@ -29,7 +29,7 @@ class TimedMonitor:
 
 def drive(
     simulator: Simulator, bundle: Bundle, supervision: SupervisorSettings | None
-) -> Iterator[tuple[Truth, Verdict, Command]]:
+) -> Iterator[tuple[Frame, Truth, Verdict, Command]]:
     """DAVE-II in closed loop. Without `supervision` the monitor only watches, and the car holds its speed."""
     monitor, controller = TimedMonitor(bundle), SteeringController(bundle)
     supervisor = Supervisor(supervision) if supervision else None
@@ -45,4 +45,4 @@ def drive(
             command = Command(**steerings[0].model_dump(), speed_share=1.0, mode="driving")
         assert observation.truth and isinstance(command, Command)
         control = Control(command.steering, command.speed_share)
-        yield observation.truth, verdict, command
+        yield frame, observation.truth, verdict, command

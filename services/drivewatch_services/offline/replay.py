@@ -2,51 +2,81 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
-from drivewatch.drives import Drive
+from drivewatch.drives import open_drive
 from drivewatch.drives.recorded import RecordedDrive
 from drivewatch.errors import UserError
-from drivewatch.messages import ObjectVerdict, Verdict
+from drivewatch.messages import Frame, ObjectVerdict, Verdict
 from drivewatch.node import Sender
 from drivewatch.settings import Settings
 from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_services.offline.as_run import AsRun
 from drivewatch_services.offline.lockstep import TimedMonitor
-from drivewatch_services.offline.summary import summarise
+from drivewatch_services.reports.account import Account, Accountant
 from drivewatch_services.sources import bundle_for
+
+LEAD_S = 2.0
+
+
+@dataclass(frozen=True)
+class Choices:
+    as_run: bool = False
+    objects: bool = True
+    """Run the object checker too, where the settings have one."""
+    illustrated: bool = False
 
 
 class Replay:
-    def __init__(self, drive: Drive, settings: Settings, as_run: bool) -> None:
-        self.drive, self.settings, self.bundle = drive, settings, bundle_for(drive, settings)
+    """Frames before `source.start_s` are judged too and only not told, so a verdict is the same wherever one starts."""
+
+    def __init__(self, path: Path, name: str, settings: Settings, choices: Choices) -> None:
+        self.drive, self.settings, self.choices = open_drive(path, settings.camera.fps), settings, choices
+        self.bundle = bundle_for(self.drive, settings)
+        self.accountant = Accountant(name, self.bundle, choices.illustrated)
         self.rerun = None
-        if as_run:
-            if not isinstance(drive, RecordedDrive):
-                raise UserError("--as-run needs the .mcap recording of a live run")
-            self.rerun = AsRun(drive.recording, self.bundle)
+        if choices.as_run:
+            if not isinstance(self.drive, RecordedDrive):
+                raise UserError(f"--as-run needs the .mcap recording of a live run, and {name} is none")
+            self.rerun = AsRun(self.drive.recording, self.bundle)
 
-    @property
-    def notes(self) -> list[str]:
-        return (self.rerun or self.drive).notes
-
-    def scene(self) -> Iterator[Verdict]:
+    def _judged(self) -> Iterator[tuple[Frame, Verdict | ObjectVerdict, list[str] | None]]:
         if self.rerun:
-            return self.rerun.verdicts()
-        return map(TimedMonitor(self.bundle), (sample.frame for sample in self.drive.samples()))
-
-    def objects(self) -> Iterator[ObjectVerdict]:
-        if self.rerun:
-            raise UserError("--as-run repeats the scene monitor alone")
-        if not self.settings.checks_objects:
-            raise UserError(f"{self.settings.bundle_path} holds no object detector, or the settings turn it off")
-        checker, sender = checker_for(self.settings), Sender("object-checker/replay")
+            yield from ((frame, verdict, None) for frame, verdict in self.rerun.verdicts())
+            return
+        judge, sender = TimedMonitor(self.bundle), Sender("object-checker/replay")
+        checker = checker_for(self.settings) if self.choices.objects and self.settings.checks_objects else None
         for sample in self.drive.samples():
+            yield sample.frame, judge(sample.frame), sample.shift
             began = time.perf_counter()
-            if verdict := checker.verdict(sample.frame):
+            if checker and (verdict := checker.verdict(sample.frame)):
                 sender.sign(verdict, (time.perf_counter() - began) * 1000)
-                yield verdict
+                yield sample.frame, verdict, None
 
-    def summary(self) -> Iterator[str]:
-        yield from summarise(self.scene(), "Frames")
-        if self.settings.checks_objects and not self.rerun:
-            yield from summarise(self.objects(), "Looks for objects")
+    def verdicts(self) -> Iterator[Verdict | ObjectVerdict]:
+        account, start_s = self.accountant.account, self.settings.source.start_s
+        for frame, verdict, shift in self._judged():
+            if frame.time >= start_s:
+                self.accountant.note(frame, verdict, shift)
+                yield verdict
+        if not account.frames:
+            raise UserError(f"{account.name} ends before {start_s:g} s")
+        account.notes = (self.rerun or self.drive).notes
+
+
+def account_of(path: Path, name: str, settings: Settings, choices: Choices) -> Account:
+    replay = Replay(path, name, settings, choices)
+    for _ in replay.verdicts():
+        pass
+    return replay.accountant.account
+
+
+def before_alarm(number: int, path: Path, settings: Settings, as_run: bool) -> float:
+    """The time shortly before a drive's scene alarm of this number, counted from 1."""
+    replay = Replay(path, str(path), settings, Choices(as_run, objects=False))
+    account = replay.accountant.account
+    for _ in replay.verdicts():
+        if len(alarms := account.alarms("scene")) >= number:
+            return max(0.0, alarms[-1].start_s - LEAD_S)
+    raise UserError(f"{path} has {len(account.alarms('scene'))} scene alarms, so there is no alarm {number}")

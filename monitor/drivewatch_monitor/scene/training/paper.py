@@ -1,6 +1,11 @@
 """Fitting the method of Ramakrishna et al. (2020), as the paper describes it."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import optuna
@@ -32,6 +37,10 @@ BATCH = 32
 TRIAL_SHARE = 0.1
 """Of a full training's steps: the paper's 100 iterations, by default."""
 PARTITION_FRAMES = 2000
+TRAINING_BYTES = 150 * 2**20
+"""Each job carries its pictures to its worker."""
+_ALONE = threading.RLock()
+"""torch has one random generator per process, and a cluster's worker may run jobs in threads."""
 WINDOW = 20
 DETECTOR_CUSUM = Channel(drift=14, threshold=100, cap=200, max_surprise=EXP_UNDERFLOW)
 REASONER_CUSUM = Channel(drift=18, threshold=130, cap=260, max_surprise=EXP_UNDERFLOW)
@@ -49,22 +58,38 @@ SMALL_SEARCH = Search((30, 50, 100), trials=3)
 FULL_SEARCH = Search((30, 40, 50, 100, 200, 300, 400, 500, 1000), trials=len(BETAS))
 
 
-def fit_paper(footage: Footage, size: int = SIZE, search: Search = SMALL_SEARCH, steps: int = STEPS) -> FittedScene:
+Call = Callable[[Callable[[], Any]], Any]
+"""Runs a job on some worker, and waits for its result."""
+
+
+def fit_paper(
+    footage: Footage, call: Call, size: int = SIZE, search: Search = SMALL_SEARCH, steps: int = STEPS
+) -> FittedScene:
     if size % 16:
         raise UserError(f"the encoder halves its input four times, so its size must be a multiple of 16, not {size}")
     examples = footage.examples(lambda picture: view(picture, (size, size), "paper"), "Reading frames")
     pictures, partitions = _partitions(examples, footage)
-    best: tuple[float, float, PaperVae, Array] | None = None
-    for units in search.latent_units:
-        beta = _best_beta(examples, footage, size, units, search.trials, max(10, round(steps * TRIAL_SHARE)))
-        vae = _train(examples, footage, size, units, beta, steps, f"Training n={units} β={beta:g}")
+    room = min(len(examples), TRAINING_BYTES // examples[0].picture.nbytes)
+    training = _batch(
+        [examples[index] for index in np.random.default_rng(footage.seed).permutation(len(examples))[:room]]
+    )
+
+    def candidate(units: int) -> tuple[float, float, PaperVae, Array]:
+        trial_steps = max(10, round(steps * TRIAL_SHARE))
+        beta = _best_beta(training[: trial_steps * BATCH].copy(), call, units, search.trials, trial_steps, footage.seed)
+        vae = call(partial(_train, training, units, beta, steps, footage.seed))
         with torch.no_grad():
             mean, log_variance = (torch.cat(each) for each in zip(*map(vae, pictures.split(BATCH)), strict=True))
-        gap = mutual_information_gap(mean.numpy(), partitions)
-        if best is None or gap > best[0]:
-            best = (gap, beta, vae, unit_kl(mean, log_variance).numpy())
-    assert best
-    gap, beta, vae, kl = best
+        return mutual_information_gap(mean.numpy(), partitions), beta, vae, unit_kl(mean, log_variance).numpy()
+
+    threads = ThreadPoolExecutor(len(search.latent_units))
+    try:
+        found = footage.track(
+            threads.map(candidate, search.latent_units), "Searching n and β", len(search.latent_units)
+        )
+        gap, beta, vae, kl = max(found, key=lambda each: each[0])
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
     detector = detector_units(kl)
     groups = {DETECTOR: detector} | {name: [unit] for name, unit in reasoner_units(kl, detector, partitions).items()}
     model = to_onnx(KlScorer(vae, kl.shape[1], list(groups.values())), examples[0].picture)
@@ -88,7 +113,7 @@ def _partitions(examples: list[Example], footage: Footage) -> tuple[Tensor, dict
     labelled = [example for example in chosen if all(name in example.factors for name in names)]
     partitions = {name: levels(np.array([each.factors[name] for each in labelled])) for name in names if labelled}
     if partitions := {name: level for name, level in partitions.items() if np.ptp(level)}:
-        return _batch(labelled), partitions
+        return torch.from_numpy(_batch(labelled)), partitions
     rain, dark = rng.integers(3, size=(2, len(chosen)))
     pictures = []
     for example, rain_level, dark_level in zip(chosen, rain, dark, strict=True):
@@ -97,34 +122,42 @@ def _partitions(examples: list[Example], footage: Footage) -> tuple[Tensor, dict
     return torch.from_numpy(np.stack(pictures)), {"rain": rain, "illumination": dark}
 
 
-def _batch(examples: list[Example]) -> Tensor:
-    return torch.from_numpy(np.stack([example.picture for example in examples]))
+def _batch(examples: list[Example]) -> Array:
+    return np.stack([example.picture for example in examples])
 
 
-def _best_beta(examples: list[Example], footage: Footage, size: int, units: int, trials: int, steps: int) -> float:
-    """The β whose short training ends with the best ELBO. That is measured at β = 1, or a small β would always win."""
+def _best_beta(pictures: Array, call: Call, units: int, trials: int, steps: int, seed: int) -> float:
+    def objective(trial: optuna.Trial) -> float:
+        return float(
+            call(partial(_negative_elbo, pictures, units, trial.suggest_categorical("beta", BETAS), steps, seed))
+        )
 
-    def negative_elbo(trial: optuna.Trial) -> float:
-        beta = trial.suggest_categorical("beta", BETAS)
-        vae = _train(examples, footage, size, units, beta, steps, f"Trying n={units} β={beta:g}")
-        with torch.no_grad():
-            batches = _batch(examples[:: max(1, len(examples) // 256)]).split(BATCH)
-            return float(np.mean([float(vae.loss(batch, beta=1.0)) for batch in batches]))
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    study = optuna.create_study(sampler=optuna.samplers.GridSampler({"beta": BETAS}, seed=footage.seed + units))
-    study.optimize(negative_elbo, n_trials=trials)
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    study = optuna.create_study(sampler=optuna.samplers.GridSampler({"beta": BETAS}, seed=seed + units))
+    study.optimize(objective, n_trials=trials, n_jobs=trials)
     return float(study.best_params["beta"])
 
 
-def _train(
-    examples: list[Example], footage: Footage, size: int, units: int, beta: float, steps: int, label: str
-) -> PaperVae:
-    torch.manual_seed(footage.seed)
-    vae: PaperVae = PaperVae(size, units).to(memory_format=torch.channels_last)
-    optimiser = torch.optim.Adam(vae.parameters(), 1e-3, fused=True)
-    for _ in footage.track(range(steps), label, steps):
+def _negative_elbo(pictures: Array, units: int, beta: float, steps: int, seed: int) -> float:
+    """After a short training. It is measured at β = 1, or a small β would always win."""
+    with _ALONE:
+        vae = _train(pictures, units, beta, steps, seed)
+        with torch.no_grad():
+            return float(
+                np.mean([float(vae.loss(batch, beta=1.0)) for batch in torch.tensor(pictures[:256]).split(BATCH)])
+            )
+
+
+def _train(pictures: Array, units: int, beta: float, steps: int, seed: int) -> PaperVae:
+    """On one core, so that the result does not depend on the worker's count of them."""
+    with _ALONE:
+        torch.set_num_threads(1)
+        torch.manual_seed(seed)
+        vae: PaperVae = PaperVae(pictures.shape[1], units).to(memory_format=torch.channels_last)
+        optimiser = torch.optim.Adam(vae.parameters(), 1e-3, fused=True)
+        for _ in range(steps):
+            optimiser.zero_grad()
+            vae.loss(torch.from_numpy(pictures[torch.randint(len(pictures), (BATCH,)).numpy()]), beta).backward()
+            optimiser.step()
         optimiser.zero_grad()
-        vae.loss(_batch([examples[index] for index in torch.randint(len(examples), (BATCH,))]), beta).backward()
-        optimiser.step()
-    return vae.eval()
+        return vae.eval()

@@ -1,0 +1,85 @@
+"""A `driving_log.csv` of the Udacity simulator as a drive: its centre camera, steering and speed."""
+
+import csv
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from drivewatch.drives.folder import PictureDrive
+from drivewatch.drives.labels import Row
+from drivewatch.errors import UserError, explain
+
+LOG = "driving_log.csv"
+MPS_PER_MPH = 0.44704
+_PICTURE = re.compile(r'([^\\/,;"\t]+\.(?:jpe?g|png))(?![^,;"\t ])', re.IGNORECASE)
+_STAMP = re.compile(r"\d{4}(_\d\d){5}_\d{3}")
+
+
+class _Line(NamedTuple):
+    picture: str
+    row: Row
+
+
+def _numbers(text: str) -> list[str]:
+    """The simulator writes numbers in the system's locale and quotes nothing, so `0,25, 0` is two of them."""
+    separator = next((each for each in (";", "\t", ", ") if each in text), ",")
+    cells = text.split(separator) if separator != "," else next(csv.reader([text]))
+    return [cell.replace(",", ".") for cell in (cell.strip(', "') for cell in cells) if cell]
+
+
+def _lines(log: Path) -> Iterator[_Line]:
+    # The paths are another machine's, in its own code page. Only the file names at their ends matter.
+    text, count = log.read_text(encoding="utf-8-sig", errors="replace"), 0
+    if "\0" in text:
+        raise UserError(f"{log} is not UTF-8 text; save it as 'CSV UTF-8'")
+    for number, line in enumerate(text.splitlines(), 1):
+        if pictures := list(_PICTURE.finditer(line)):
+            cells = _numbers(line[pictures[-1].end() :].removeprefix('"'))
+            if len(cells) != 4:
+                raise UserError(
+                    f"{log}, line {number}: expected steering, throttle, brake and speed after the pictures, and found "
+                    f"{len(cells)} numbers. If commas are both the decimal mark and the separator, they cannot be told apart"
+                )
+            try:
+                row = Row.model_validate({"frame": count, "steering": cells[0], "speed_mps": cells[3]})
+            except ValidationError as error:
+                raise UserError(f"{log}, line {number}: {explain(error)}") from error
+            row.speed_mps = (row.speed_mps or 0) * MPS_PER_MPH
+            yield _Line(pictures[0][1].strip(), row)
+            count += 1
+        elif count and line.strip(',;\t "'):
+            raise UserError(f"{log}, line {number} names no picture")
+
+
+class UdacityDrive(PictureDrive):
+    def __init__(self, path: Path, fps: float) -> None:
+        log = path / LOG if path.is_dir() else path
+        lines = list(_lines(log))
+        if not lines:
+            raise UserError(
+                f"{log} names no pictures, so it is no Udacity log; for labels, name the video they are for"
+            )
+        beside = {file.name.lower(): file for pattern in ("*/*", "*") for file in sorted(log.parent.glob(pattern))}
+        files = [beside.get(line.picture.lower(), log.parent / "IMG" / line.picture) for line in lines]
+        super().__init__(path, files, _times([line.picture for line in lines], fps))
+        self.rows = {line.row.frame: line.row for line in lines}
+
+
+def _times(names: list[str], fps: float) -> list[float]:
+    """From the clock in the names. A pause between two recording sessions counts as one frame."""
+    times: list[float] = []
+    before = None
+    for name in names:
+        stamp = None
+        if found := _STAMP.search(name):
+            with suppress(ValueError):
+                stamp = datetime.strptime(found[0], "%Y_%m_%d_%H_%M_%S_%f")
+        step = (stamp - before).total_seconds() if stamp and before else 0.0
+        times.append(round(times[-1] + (step if 0 < step < 1 else 1 / fps), 6) if times else 0.0)
+        before = stamp
+    return times

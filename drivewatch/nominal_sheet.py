@@ -1,0 +1,36 @@
+"""A bundle's contact sheet of small nominal frames, which reports show beside an alarm's."""
+
+import cv2
+import numpy as np
+
+from drivewatch.images import Image, Size, decode, encode, resize, size_of
+
+FRAMES = 64
+WIDTH = 192
+
+
+def thumbnail_size(camera: Size) -> Size:
+    """Whole JPEG blocks, so that neighbours on the sheet do not bleed into each other."""
+    return WIDTH, 16 * int(np.clip(round(WIDTH * camera[1] / camera[0] / 16), 1, 24))
+
+
+def make_sheet(thumbnails: list[Image]) -> bytes:
+    return encode(np.vstack(thumbnails), 80)
+
+
+def _layout(picture: Image) -> Image:
+    """What is where, whatever the light."""
+    grey = cv2.resize(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), (24, 14), interpolation=cv2.INTER_AREA).ravel()
+    return np.asarray((grey - grey.mean()) / (grey.std() + 1))
+
+
+class NominalSheet:
+    def __init__(self, sheet: bytes, camera: Size) -> None:
+        whole = decode(sheet)
+        self.thumbnails = np.split(whole, len(whole) // thumbnail_size(camera)[1])
+        self.layouts = np.array([_layout(each) for each in self.thumbnails])
+
+    def nearest(self, picture: Image) -> Image:
+        width, height = size_of(picture)
+        found = self.thumbnails[int((self.layouts @ _layout(picture)).argmax())]
+        return resize(found, (WIDTH, max(1, round(WIDTH * height / width))))

@@ -1,0 +1,51 @@
+"""The scene monitor in your own process."""
+
+from pathlib import Path
+from typing import Literal
+
+import cv2
+import numpy as np
+
+from drivewatch.bundle import load_bundle
+from drivewatch.images import Image, encode
+from drivewatch.messages import Frame, Verdict
+from drivewatch_monitor.scene.monitor import SceneMonitor
+
+Channels = Literal["bgr", "rgb", "bgra", "rgba", "grey"]
+_TO_BGR = {"rgb": cv2.COLOR_RGB2BGR, "bgra": cv2.COLOR_BGRA2BGR, "rgba": cv2.COLOR_RGBA2BGR, "grey": cv2.COLOR_GRAY2BGR}
+_DEPTHS: dict[str, tuple[int, ...]] = {"bgr": (3,), "rgb": (3,), "bgra": (4,), "rgba": (4,), "grey": ()}
+
+
+class Monitor:
+    """Judges one camera's frames, in order. Its verdicts are those of `drivewatch replay`."""
+
+    def __init__(self, bundle: str | Path, *, channels: Channels, fps: float = 20.0) -> None:
+        """`channels` has no default, since swapped colours would be an alarm that never ends."""
+        if channels not in _DEPTHS:
+            raise ValueError(f"channels must be one of {', '.join(_DEPTHS)}, not {channels!r}")
+        self._monitor, self._channels, self._fps = SceneMonitor(load_bundle(Path(bundle))), channels, fps
+        self._frames = 0
+
+    def judge(self, picture: Image, *, time: float | None = None, speed_mps: float | None = None) -> Verdict:
+        """`time` is in simulation seconds, and counts frames by default. Without a speed, `frozen` is never raised."""
+        if (
+            picture.dtype != np.uint8
+            or picture.ndim < 2
+            or picture.shape[2:] != _DEPTHS[self._channels]
+            or not picture.size
+        ):
+            raise ValueError(
+                f"expected a uint8 {self._channels} picture, rows first; got {picture.dtype} {picture.shape}"
+            )
+        if self._channels != "bgr":
+            picture = cv2.cvtColor(picture, _TO_BGR[self._channels])
+        time = self._frames / self._fps if time is None else time
+        # Through JPEG, as fitting saw its frames.
+        verdict = self._monitor.verdict(Frame(frame=self._frames, time=time, jpeg=encode(picture), speed_mps=speed_mps))
+        self._frames += 1
+        return verdict
+
+    def reset(self) -> None:
+        """Begin a new drive."""
+        self._monitor.restart()
+        self._frames = 0

@@ -1,0 +1,1 @@
+"""`drivewatch bench`: speed and failing safe, measured through real processes and sockets."""

@@ -1,0 +1,34 @@
+"""The `bench` command."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from drivewatch_services.options import BundleFolder, Config, end_on_sigterm
+
+app = typer.Typer()
+
+
+@app.command()
+def bench(
+    seconds: Annotated[float, Option(min=1, help="How long to drive; 1800 makes a soak test.")] = 60,
+    faults: Annotated[bool, Option("--faults", help="Instead, kill and freeze each service in turn.")] = False,
+    json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    bundle: BundleFolder = None,
+    config: Config = None,
+) -> None:
+    """Measure latency, CPU and memory in the embedded world, through real processes and sockets."""
+    from pydantic_core import to_json
+
+    from drivewatch.settings import load_settings
+    from drivewatch_services.bench.faults import measure_faults
+    from drivewatch_services.bench.speed import describe_faults, describe_speed, measure_speed
+    from drivewatch_services.terminal import as_text
+
+    end_on_sigterm()
+    source = {"kind": "embedded", "drive": "", "seconds": 0, "scenario": "demo"}
+    settings = load_settings(config, bundle=bundle, source=source, recording={"path": ""})
+    result = measure_faults(settings) if faults else measure_speed(settings, seconds)
+    parts = describe_faults(result) if isinstance(result, list) else describe_speed(result)
+    print(to_json(result, indent=1).decode() if json else as_text(parts))

@@ -1,0 +1,84 @@
+"""Killing and freezing each service while the car drives."""
+
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from drivewatch.client import SILENCE_S
+from drivewatch.messages import Command, Frame, HealthAlarm, Message
+from drivewatch.settings import Settings
+from drivewatch_services.bench.rig import Heard, Rig, rigged
+from drivewatch_services.live.processes import processes_for
+from drivewatch_services.terminal import track
+
+RECOVERY_S = 30.0
+SIGNALS = (signal.SIGKILL, signal.SIGSTOP)
+
+
+class Fault(BaseModel):
+    """Seconds after the signal; null for what never happened."""
+
+    service: str
+    signal: str
+    braking_s: float | None
+    reported_s: float | None
+    reported_as: str
+    driving_again_s: float | None
+
+
+def _drives(message: Message) -> bool:
+    return isinstance(message, Command) and message.mode == "driving"
+
+
+def _report(outside: Heard, since: float, service: str) -> tuple[float | None, str]:
+    """The first that a subscriber knows: a health alarm that names the service, or silence on that topic."""
+    last = since
+    for when, alarm in outside:
+        if isinstance(alarm, HealthAlarm):
+            if when > since and when - last > SILENCE_S:
+                return last + SILENCE_S - since, "unavailable"
+            if when > since and service in (*alarm.dead, *alarm.stale):
+                return when - since, "alarm.health"
+            last = when
+    return None, "-"
+
+
+def strike(rig: Rig, service: str, number: signal.Signals) -> Fault:
+    rig.watch(RECOVERY_S, until=_drives)
+    _, outside = rig.watch(1.5)
+    child = rig.system.children[service]
+    victim, struck = child.popen, time.monotonic()
+    victim.send_signal(number)
+    inside, later = rig.watch(RECOVERY_S, until=lambda _: child.popen is not victim and child.working)
+    back = time.monotonic()
+    more, last = rig.watch(RECOVERY_S, until=lambda message: _drives(message) and message.captured > back)
+    driving = [message.captured for _, message in more if _drives(message) and message.captured > back]
+    run_id = outside[-1][1].run_id
+    frames = [message for _, message in inside + more if isinstance(message, Frame) and message.run_id == run_id]
+    braking = next((frame.braking_since for frame in frames if (frame.braking_since or 0) > struck), None)
+    reported_s, reported_as = _report(outside + later + last + rig.watch(1.5)[1], struck, service)
+    return Fault(
+        service=service,
+        signal=number.name,
+        braking_s=braking and braking - struck,
+        reported_s=reported_s,
+        reported_as=reported_as,
+        driving_again_s=driving[0] - struck if driving else None,
+    )
+
+
+def measure_faults(settings: Settings, services: list[str] | None = None) -> list[Fault]:
+    """On a nominal drive with every service running. Each signal has a system of its own, so no back-off has grown."""
+    faults = []
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = settings.model_copy(deep=True)
+        settings.source.scenario = "nominal"
+        for number in SIGNALS:
+            settings.recording.path = str(Path(scratch, f"{number.name}.mcap"))
+            names = services or [process.name for process in processes_for(settings)]
+            with rigged(settings) as rig:
+                faults += [strike(rig, name, number) for name in track(names, number.name, len(names))]
+    return sorted(faults, key=lambda fault: fault.service)

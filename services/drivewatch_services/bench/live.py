@@ -1,0 +1,115 @@
+"""Latency, CPU and memory of the running system. Run for long, it is the soak test."""
+
+import math
+import time
+from collections import defaultdict
+
+import psutil
+from pydantic import BaseModel
+
+from drivewatch.messages import Command, HealthAlarm, ObjectAlarm, ObjectVerdict, Steering, Truth, Verdict
+from drivewatch.settings import Settings
+from drivewatch_services.bench.rig import Rig, Spread, rigged
+from drivewatch_services.evaluation.scoring import score_case
+from drivewatch_services.live.processes import BRIDGE
+from drivewatch_services.terminal import track
+
+WARM_UP_S, SLICE_S, IDLE_S = 3.0, 5.0, 3.0
+SERVICE_OF = {Verdict: "scene-monitor", ObjectVerdict: "object-checker", Steering: "controller", Command: "supervisor"}
+
+
+class Service(BaseModel):
+    ready_s: float
+    latency_ms: Spread | None
+    cpu_percent: float
+    idle_cpu_percent: float | None
+    early_mb: float
+    """Resident memory after a fifth of the run."""
+    final_mb: float
+
+
+class Live(BaseModel):
+    seconds: float
+    frames: int
+    skipped: int
+    commands_within_tick: float
+    services: dict[str, Service]
+    shifts: int
+    shifts_caught: int
+    false_alarms: int
+    object_alarms: int
+    health_alarms: int
+
+
+def _cpu_percent(rig: Rig, processes: dict[str, psutil.Process], seconds: float) -> dict[str, float]:
+    for process in processes.values():
+        process.cpu_percent()
+    rig.watch(seconds)
+    return {name: process.cpu_percent() for name, process in processes.items()}
+
+
+def measure_live(settings: Settings, seconds: float) -> Live:
+    latencies: dict[str, list[float]] = defaultdict(list)
+    shifts: dict[int, list[str]] = {}
+    verdicts: list[Verdict] = []
+    commanded: dict[int, float] = {}
+    object_alarms, health_alarms = set(), 0
+    with rigged(settings) as rig:
+        children = rig.system.children
+        processes = {name: psutil.Process(child.popen.pid) for name, child in children.items()}
+        ready_s = {name: child.ready_s or 0.0 for name, child in children.items()}
+        rig.watch(WARM_UP_S)
+        began, memory = time.monotonic(), []
+        _cpu_percent(rig, processes, 0)
+        slices = math.ceil(seconds / SLICE_S)
+        for _ in track(range(slices), "Driving", slices):
+            inside, outside = rig.watch(seconds / slices)
+            memory.append({name: process.memory_info().rss / 1e6 for name, process in processes.items()})
+            for _, message in inside:
+                if isinstance(message, Truth):
+                    shifts[message.frame] = message.shift
+                elif isinstance(message, Steering):
+                    latencies[SERVICE_OF[type(message)]].append(message.latency_ms)
+                    if isinstance(message, Command):
+                        commanded.setdefault(message.frame, message.latency_ms)
+            for when, message in outside:
+                if isinstance(message, Verdict | ObjectVerdict):
+                    latencies[SERVICE_OF[type(message)]].append(1000 * (when - message.captured))
+                if isinstance(message, Verdict):
+                    verdicts.append(message.model_copy(update={"detector": None, "factors": {}}))
+                elif isinstance(message, ObjectAlarm) and message.alarm:
+                    object_alarms.add(message.since_frame)
+                health_alarms += isinstance(message, HealthAlarm) and message.alarm
+        lasted, busy = time.monotonic() - began, {name: process.cpu_percent() for name, process in processes.items()}
+        processes[BRIDGE].suspend()  # as when the simulator is paused
+        try:
+            rig.watch(0.3)
+            idle = _cpu_percent(rig, {name: each for name, each in processes.items() if name != BRIDGE}, IDLE_S)
+        finally:
+            processes[BRIDGE].kill()
+    frames = range(min(commanded, default=0), max(commanded, default=0) + 1)
+    case = score_case("", ((shifts[verdict.frame], verdict) for verdict in verdicts if verdict.frame in shifts))
+    whole = [shift for shift in case.shifts if shift.recovery_frames is not None or shift is not case.shifts[-1]]
+    return Live(
+        seconds=lasted,
+        frames=len(frames),
+        skipped=sum(verdict.skipped for verdict in verdicts),
+        commands_within_tick=sum(commanded.get(n, math.inf) <= 1000 / settings.camera.fps for n in frames)
+        / len(frames),
+        services={
+            name: Service(
+                ready_s=ready_s[name],
+                latency_ms=Spread.of(latencies[name]) if name in latencies else None,
+                cpu_percent=busy[name],
+                idle_cpu_percent=idle.get(name),
+                early_mb=memory[len(memory) // 5][name],
+                final_mb=memory[-1][name],
+            )
+            for name in processes
+        },
+        shifts=len(whole),
+        shifts_caught=sum(shift.caught for shift in whole),
+        false_alarms=len(case.false_alarm_times),
+        object_alarms=len(object_alarms),
+        health_alarms=health_alarms,
+    )

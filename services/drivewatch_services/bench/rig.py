@@ -1,0 +1,95 @@
+"""A private system under measurement, with a subscriber where a user's would be."""
+
+import socket
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+
+import zmq
+from pydantic import BaseModel
+
+from drivewatch.bus import open_socket
+from drivewatch.errors import UserError
+from drivewatch.messages import Command, Frame, Message, Steering, Truth
+from drivewatch.settings import Settings
+from drivewatch.wire import unpack
+from drivewatch_services.live.system import System
+
+Heard = list[tuple[float, Message]]
+
+
+class Spread(BaseModel):
+    p50: float
+    p99: float
+    p999: float
+    count: int
+
+    @classmethod
+    def of(cls, values_ms: Sequence[float]) -> "Spread":
+        if len(values_ms) < 2:
+            raise UserError("too few answers arrived to measure; give more --seconds")
+        cuts = statistics.quantiles(values_ms, n=1000, method="inclusive")
+        return cls(p50=cuts[499], p99=cuts[989], p999=cuts[998], count=len(values_ms))
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def private(settings: Settings) -> Settings:
+    """On loopback ports of its own, so that it never mixes with a run."""
+    settings, (*ports, page_port) = settings.model_copy(deep=True), free_ports(4)
+    settings.bus.publish, settings.bus.subscribe, settings.bus.gateway = (f"tcp://127.0.0.1:{port}" for port in ports)
+    settings.dashboard.host, settings.dashboard.port = "127.0.0.1", page_port
+    return settings
+
+
+class Rig:
+    def __init__(self, system: System) -> None:
+        self.system, self.ended = system, threading.Event()
+        self.arrived: list[tuple[float, list[bytes]]] = []
+
+    def subscribe(self) -> None:
+        """In a thread that does nothing but note the time of receipt."""
+        with open_socket(zmq.SUB, 0) as subscriber:
+            subscriber.subscribe("")
+            subscriber.connect(self.system.settings.bus.gateway)
+            while not self.ended.is_set():
+                if subscriber.poll(100):
+                    self.arrived.append((time.monotonic(), subscriber.recv_multipart()))
+
+    def watch(self, seconds: float, until: Callable[[Message], bool] = lambda message: False) -> tuple[Heard, Heard]:
+        """What was heard inside on the bus and outside at the gateway, each with its time of receipt."""
+        inside: Heard = []
+        deadline, done = time.monotonic() + seconds, False
+        while not done and time.monotonic() < deadline:
+            # In batches, so that this process does not compete with those it measures at the moment of a frame.
+            time.sleep(0.11)
+            for message in self.system.tend(0):
+                inside.append(
+                    (
+                        time.monotonic(),
+                        message.model_copy(update={"jpeg": b""}) if isinstance(message, Frame) else message,
+                    )
+                )
+                done |= until(message)
+        arrived = self.arrived[:]
+        del self.arrived[: len(arrived)]
+        return inside, [(when, unpack(parts)) for when, parts in arrived]
+
+
+@contextmanager
+def rigged(settings: Settings) -> Iterator[Rig]:
+    with closing(System(private(settings), threading.Event(), lambda text: None)) as system:
+        rig = Rig(system)
+        listener = threading.Thread(target=rig.subscribe)
+        listener.start()
+        try:
+            system.start([Frame, Truth, Steering, Command])
+            yield rig
+        finally:
+            rig.ended.set()
+            listener.join()

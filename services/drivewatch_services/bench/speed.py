@@ -1,0 +1,83 @@
+"""The speed benchmark as a whole, and the tables of both benchmarks."""
+
+from importlib.util import find_spec
+
+from pydantic import BaseModel
+from rich.table import Table
+
+from drivewatch.settings import Settings
+from drivewatch_services.bench import references
+from drivewatch_services.bench.faults import Fault
+from drivewatch_services.bench.live import Live, measure_live
+from drivewatch_services.bench.rig import Spread
+from drivewatch_services.sources import simulator_bundle
+from drivewatch_services.terminal import shown, table
+
+SCALES = (1, 2, 3)
+
+
+class Speed(BaseModel):
+    live: Live
+    floor_ms: Spread
+    paper_ms: Spread | None
+    lock_step_ms: dict[str, float]
+
+
+def measure_speed(settings: Settings, seconds: float) -> Speed:
+    bundle, camera = simulator_bundle(settings), settings.camera
+    live, frames = measure_live(settings, seconds), references.sample_frames(camera.width, camera.height)
+    sizes = [
+        (camera.width * scale, camera.height * scale) for scale in SCALES if camera.width * scale <= 1920 or scale == 1
+    ]
+    return Speed(
+        live=live,
+        floor_ms=references.floor(bundle, frames, camera.fps),
+        lock_step_ms={
+            f"{w}x{h}": references.lock_step_ms(bundle, references.sample_frames(w, h, 10)) for w, h in sizes
+        },
+        paper_ms=references.papers_pipeline(frames) if find_spec("torch") else None,
+    )
+
+
+def describe_speed(speed: Speed) -> list[str | Table]:
+    live, rows = speed.live, []
+    for name, each in live.services.items():
+        latency = [f"{each.latency_ms.p50:.1f}", f"{each.latency_ms.p99:.1f}"] if each.latency_ms else ["", ""]
+        cpu = [f"{each.cpu_percent:.1f}", shown(each.idle_cpu_percent, ".1f")]
+        rows.append([name, f"{each.ready_s:.1f}", *latency, *cpu, f"{each.early_mb:.0f}", f"{each.final_mb:.0f}"])
+    verdict = live.services["scene-monitor"].latency_ms
+    assert verdict
+    paper = "The paper's pipeline is timed only with the `train` extra."
+    if speed.paper_ms:
+        paper = f"The paper's pipeline: {speed.paper_ms.p50:.1f} ms, {speed.paper_ms.p50 / verdict.p50:.1f} times the verdict's p50."
+    return [
+        f"{live.frames} frames in {live.seconds:.0f} s; the scene monitor skipped {live.skipped}. Latency runs from a "
+        "frame's publication to a subscriber's receipt of the verdict, or to the publication of steering and command.",
+        table(["service", "ready s", "p50 ms", "p99 ms", "CPU %", "idle CPU %", "MB early", "MB at end"], rows),
+        f"Commands within the tick: {live.commands_within_tick:.2%} of frames.",
+        f"The floor: {speed.floor_ms.p50:.2f} ms. The verdict's p50 is {verdict.p50 / speed.floor_ms.p50:.2f} times that.",
+        paper,
+        "The scene monitor alone: "
+        + ", ".join(f"{ms:.2f} ms at {size}" for size, ms in speed.lock_step_ms.items())
+        + ".",
+        f"Shifts caught: {live.shifts_caught} of {live.shifts}. False alarms: {live.false_alarms}. "
+        f"Object alarms: {live.object_alarms}. Health alarm messages: {live.health_alarms}.",
+    ]
+
+
+def describe_faults(faults: list[Fault]) -> list[str | Table]:
+    rows = [
+        [
+            each.service,
+            each.signal,
+            shown(each.braking_s, ".2f"),
+            shown(each.reported_s, ".2f"),
+            each.reported_as,
+            shown(each.driving_again_s, ".1f"),
+        ]
+        for each in faults
+    ]
+    return [
+        "Seconds after the signal. A dash under braking: the car drove on, or stood still with its bridge.",
+        table(["service", "signal", "braking", "reported", "as", "restarted and driving"], rows),
+    ]

@@ -1,0 +1,1 @@
+"""The live dashboard: one more subscriber, with a read-only web page."""

@@ -1,0 +1,155 @@
+// Asks for the state a few times a second and draws it. Text goes in through textContent alone.
+const POLL_MS = 100, ANSWER_MS = 1200, SILENT_S = 1.4, FRAME_STALE_S = 1, PLOT_S = 20;
+const TONES = {
+  clear: "good", driving: "good", running: "good", alarm: "bad", stopped: "bad", dead: "bad", starting: "", off: "",
+};
+const $ = (selector) => document.querySelector(selector);
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const toneOf = (state) => TONES[state] ?? "warn";
+
+function element(tag, ...children) {
+  const made = document.createElement(tag);
+  made.append(...children);
+  return made;
+}
+
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+function tile(id, state, detail = "") {
+  const node = $(id);
+  node.dataset.tone = toneOf(state);
+  setText(node.querySelector("strong"), state === "alarm" ? "ALARM" : state);
+  setText(node.querySelector("span"), detail);
+}
+
+function statusTile(id, message, describe) {
+  if (!message) tile(id, "starting", "nothing heard yet");
+  else if (message.age_s > SILENT_S) tile(id, "unavailable", `silent for ${message.age_s.toFixed(0)} s`);
+  else tile(id, message.state, describe(message) || message.problem);
+}
+
+function drawTiles({ topics, services }) {
+  const frame = topics["camera.frame"], command = topics["control.command"];
+  statusTile("#scene", topics["alarm.ood"], (alarm) => alarm.reasons.join(", "));
+  statusTile("#objects", topics["alarm.objects"], (alarm) => [
+    ...alarm.false_boxes.map((box) => `false ${box.label}`), ...alarm.missed_boxes.map((box) => `missed ${box.label}`),
+  ].join(", "));
+  if (frame && !services["object-checker"]) tile("#objects", "off", "no object checker has been heard");
+  statusTile("#health", topics["alarm.health"], (alarm) => [
+    ...alarm.dead.map((name) => `${name} is dead`), ...alarm.stale.map((name) => `${name} is stale`),
+    ...alarm.over_budget.map((name) => `${name} is over budget`),
+    ...Object.entries(alarm.problems).map(([name, problem]) => `${name}: ${problem}`),
+  ].join("; "));
+  const speed = frame?.speed_mps == null ? "" : `${(3.6 * frame.speed_mps).toFixed(0)} km/h`;
+  if (frame && !frame.steerable) tile("#car", "off", "drivewatch only watches");
+  else statusTile("#car", command && { ...command, state: command.mode }, () => [speed, command.cause].filter(Boolean).join(", "));
+  setText($("#clock"), frame ? `${frame.source} · ${frame.time.toFixed(1)} s · frame ${frame.frame}` : "");
+}
+
+async function drawCamera({ topics, picture, boxed }) {
+  const age = topics["camera.frame"]?.age_s, stale = !(age < FRAME_STALE_S);
+  $("#camera").classList.toggle("stale", stale);
+  setText($("#camera p"), !stale ? "" : picture ? `No frame for ${age.toFixed(0)} s` : "Waiting for the first frame");
+  if (!picture) return;
+  const image = new Image(), canvas = $("#camera canvas"), pen = canvas.getContext("2d");
+  image.src = `data:image/jpeg;base64,${picture}`;
+  try {
+    await image.decode();
+  } catch {
+    $("#camera").classList.add("stale");
+    return setText($("#camera p"), "This frame cannot be read");
+  }
+  const scale = 960 / image.width;
+  [canvas.width, canvas.height] = [960, image.height * scale];
+  pen.drawImage(image, 0, 0, canvas.width, canvas.height);
+  if (!boxed) return;
+  const { boxes, misses } = topics["objects.verdict"];
+  pen.font = "bold 15px system-ui";
+  pen.lineWidth = 2.5;
+  for (const box of [...boxes, ...misses]) {
+    const [left, top, right, bottom] = [box.left, box.top, box.right, box.bottom].map((edge) => edge * scale);
+    const text = box.cause ? "miss" : box.doubt.toFixed(2), ink = colour(box.cause ? "bad" : box.flagged ? "warn" : "good");
+    pen.strokeStyle = pen.fillStyle = ink;
+    pen.strokeRect(left, top, right - left, bottom - top);
+    pen.fillRect(left - 1, top - 18, pen.measureText(text).width + 8, 18);
+    pen.fillStyle = colour("ground");
+    pen.fillText(text, left + 3, top - 4);
+  }
+}
+
+function drawPlots({ topics, history }) {
+  const verdict = topics["ood.verdict"];
+  $("#evidence").classList.toggle("stale", !(verdict?.age_s < FRAME_STALE_S && verdict.detector));
+  if (!verdict?.detector) return;
+  const channels = Object.entries({ detector: verdict.detector, ...verdict.factors }), plots = $("#plots");
+  if (plots.children.length !== channels.length) {
+    plots.replaceChildren(...channels.map(() => element("figure", element("figcaption"), element("canvas"))));
+  }
+  channels.forEach(([name, now], index) => {
+    const figure = plots.children[index], canvas = figure.lastChild, pen = canvas.getContext("2d");
+    setText(figure.firstChild, `${name} · p ${now.p_value < 0.001 ? now.p_value.toExponential(0) : now.p_value.toFixed(3)}`);
+    figure.dataset.tone = now.cusum > now.threshold ? "bad" : "";
+    [canvas.width, canvas.height] = [2 * canvas.clientWidth, 2 * canvas.clientHeight];
+    const points = history.filter(([, values]) => values[name]).map(([time, values]) => [time, ...values[name]]);
+    const highest = 1.1 * Math.max(2.4 * now.threshold, ...points.map((point) => point[1])), lowest = -0.12 * highest;
+    const line = (ink, pairs, dashes = []) => {
+      pen.beginPath();
+      for (const [time, value] of pairs) {
+        pen.lineTo(canvas.width * (1 - (verdict.time - time) / PLOT_S), canvas.height * (highest - value) / (highest - lowest));
+      }
+      Object.assign(pen, { strokeStyle: colour(ink), lineWidth: 2.5 }).setLineDash(dashes);
+      pen.stroke();
+    };
+    line("bad", [[verdict.time - PLOT_S, now.threshold], [verdict.time, now.threshold]], [6, 8]);
+    line("blue", points.map(([time, martingale]) => [time, martingale]));
+    line("good", points.map(([time, , cusum]) => [time, cusum]));
+  });
+}
+
+function drawServices({ topics, services, latencies }) {
+  const health = topics["alarm.health"]?.age_s < SILENT_S ? topics["alarm.health"] : null;
+  const names = [...new Set([...Object.keys(services), ...(health?.dead ?? [])])].sort();
+  $("#services").replaceChildren(...names.map((name) => {
+    const state = health?.dead.includes(name) ? "dead" : services[name].age_s > SILENT_S ? "silent"
+      : health?.stale.includes(name) ? "stale" : health?.over_budget.includes(name) ? "over budget"
+      : health?.problems[name] ? (health.alarm ? "in trouble" : "starting") : "running";
+    const latency = ["dead", "silent"].includes(state) ? null : latencies[name];
+    const figures = [latency?.p50.toFixed(1), latency?.p99.toFixed(1), latency?.budget];
+    const meter = latency && Object.assign(element("meter"), {
+      max: latency.budget, low: 0.7 * latency.budget, high: 0.99 * latency.budget, optimum: 0, value: latency.p99,
+    });
+    const row = element("tr", ...[name, state, ...figures, meter, services[name]?.dropped].map((cell) => element("td", cell ?? "")));
+    row.dataset.tone = toneOf(state);
+    return row;
+  }));
+}
+
+let listed = "";
+function drawAlarms({ alarms }) {
+  if (listed === (listed = JSON.stringify(alarms))) return;
+  $("#alarms").replaceChildren(...alarms.map((alarm) => {
+    const open = alarm.end_s === null, from = alarm.start_s.toFixed(1);
+    const image = Object.assign(element("img"), { src: `alarms/${alarm.number}.jpg?${from}`, alt: "The frame where it began" });
+    const when = open ? `since ${from} s` : `${from} to ${alarm.end_s.toFixed(1)} s`;
+    const item = element("li", image, element("div", element("strong", alarm.reasons.join(", ")), `${alarm.checker}, ${when}`));
+    item.dataset.tone = open ? "bad" : "";
+    return item;
+  }));
+}
+
+function drawOffline() {
+  for (const id of ["#scene", "#objects", "#car", "#health"]) tile(id, "unavailable", "no connection");
+  for (const id of ["#camera", "#evidence"]) $(id).classList.add("stale");
+}
+
+for (;;) {
+  const state = await fetch("state", { signal: AbortSignal.timeout(ANSWER_MS) }).then((answer) => answer.json()).catch(() => null);
+  $("#offline").hidden = state !== null;
+  document.body.classList.toggle("offline", state === null);
+  if (state === null) drawOffline();
+  else for (const draw of [drawTiles, drawCamera, drawPlots, drawServices, drawAlarms]) await draw(state);
+  document.title = `${$("#scene strong").textContent} · drivewatch`;
+  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+}

@@ -1,0 +1,170 @@
+"""All services, each as its own process: started in stages, restarted when they die or hang, and stopped in order."""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from pathlib import Path
+
+from drivewatch.bus import Bus
+from drivewatch.errors import UserError
+from drivewatch.messages import Heartbeat, Message
+from drivewatch.settings import Settings
+from drivewatch_services.live.child import GRACE_S, READY
+from drivewatch_services.live.processes import BRIDGE, PROXY, RECORDER, Process, answer_times_s, processes_for
+
+READY_WITHIN_S = 60.0
+FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.5, 16.0
+HUNG_S = 4.0
+"""Beyond the time that a service may spend on one frame."""
+DRAIN_S = 0.3
+
+
+class Child:
+    def __init__(self, process: Process, settings: Settings) -> None:
+        self.process, self.settings = process, settings
+        self.back_off_s = FIRST_BACK_OFF_S
+        self.start()
+
+    def start(self) -> None:
+        self.started = self.heard = time.monotonic()
+        self.restart_at: float | None = None
+        self.ready_s: float | None = None
+        """How long it took to be ready."""
+        self.complaint = ""
+        # -P keeps the user's own modules off the path. A new session keeps Ctrl-C away, so that we choose the order.
+        command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", self.process.name]
+        self.popen = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+        )
+        self.listener = threading.Thread(target=self._converse, args=(self.popen,), daemon=True)
+        self.listener.start()
+
+    def _converse(self, popen: subprocess.Popen[str]) -> None:
+        assert popen.stdin and popen.stdout
+        with suppress(BrokenPipeError), popen.stdin, popen.stdout:
+            print(json.dumps(self.settings.model_dump()), file=popen.stdin, flush=True)
+            for line in popen.stdout:
+                if line.strip() == READY:
+                    self.heard = time.monotonic()
+                    self.ready_s = self.heard - self.started
+                else:
+                    self.complaint = line.strip()
+
+    @property
+    def working(self) -> bool:
+        return self.ready_s is not None and self.popen.poll() is None
+
+    def ending(self) -> str | None:
+        """How it ended, or None while it runs."""
+        if (status := self.popen.poll()) is None:
+            return None
+        self.listener.join(1)
+        return self.complaint or (f"killed by signal {-status}" if status < 0 else f"ended with status {status}")
+
+    def kill_as_hung(self) -> None:
+        self.complaint = "it stopped answering"
+        self.popen.kill()
+        self.popen.wait()
+
+    def keep_alive(self, say: Callable[[str], None]) -> None:
+        now = time.monotonic()
+        if self.restart_at is not None:
+            if now >= self.restart_at:
+                self.start()
+        elif ending := self.ending():
+            if now - self.started > 2 * LONGEST_BACK_OFF_S:
+                self.back_off_s = FIRST_BACK_OFF_S
+            say(f"{self.process.name}: {ending}; restarting in {self.back_off_s:g} s")
+            self.restart_at = now + self.back_off_s
+            self.back_off_s = min(2 * self.back_off_s, LONGEST_BACK_OFF_S)
+        elif self.ready_s is None and now - self.started > READY_WITHIN_S:
+            self.kill_as_hung()
+
+
+class System:
+    def __init__(self, settings: Settings, stop: threading.Event, say: Callable[[str], None]) -> None:
+        self.settings, self.stop, self.say = settings, stop, say
+        self.children: dict[str, Child] = {}
+        self.bus: Bus | None = None
+        self.answer_times_s = answer_times_s(settings)
+        self.tended = time.monotonic()
+
+    def start(self, inputs: Collection[type[Message]]) -> None:
+        """Returns when all are ready, or on `stop`. `inputs` are what `tend` hands over."""
+        if self.settings.recording.path and Path(self.settings.recording.path).exists():
+            raise UserError(f"{self.settings.recording.path} already exists; choose another name for the recording")
+        wanted = processes_for(self.settings)
+        for stage in sorted({process.stage for process in wanted}):
+            if not self.stop.is_set():
+                self.children |= {each.name: Child(each, self.settings) for each in wanted if each.stage == stage}
+                self._await_ready()
+            if not self.stop.is_set():
+                self.bus = self.bus or Bus(self.settings.bus, [*inputs, Heartbeat])
+
+    def _await_ready(self) -> None:
+        while not self.stop.is_set() and (waiting := [each for each in self.children.values() if each.ready_s is None]):
+            for child in waiting:
+                if (ending := child.ending()) and child.ready_s is None:
+                    raise UserError(f"{child.process.name}: {ending}")
+                if time.monotonic() - child.started > READY_WITHIN_S:
+                    raise UserError(f"{child.process.name} was not ready within {READY_WITHIN_S:g} s")
+            time.sleep(0.01)
+
+    @property
+    def running(self) -> bool:
+        """A bridge that was killed is restarted like any service. One that exits has ended, or has met bad input."""
+        if self.stop.is_set():
+            return False
+        status = self.children[BRIDGE].popen.poll()
+        if status is not None and status > 0:
+            raise UserError(f"{BRIDGE}: {self.children[BRIDGE].ending()}")
+        return status != 0
+
+    def tend(self, wait_s: float) -> list[Message]:
+        assert self.bus
+        messages = self.bus.receive(wait_s)
+        before, now = self.tended, time.monotonic()
+        self.tended, proxy = now, self.children[PROXY]
+        for beat in messages:
+            if isinstance(beat, Heartbeat) and beat.service in self.children:
+                proxy.heard = self.children[beat.service].heard = now
+        if proxy.working and now - before < 1 and now - proxy.heard > HUNG_S - 1:
+            proxy.kill_as_hung()
+        for name, child in self.children.items():
+            if now - before >= 1 or not proxy.working:  # the silence is this process's own, or the proxy's
+                child.heard = now
+            elif child.working and child is not proxy and now - child.heard > HUNG_S + self.answer_times_s[name]:
+                child.kill_as_hung()
+            if name != BRIDGE or child.restart_at or (child.popen.returncode or 0) < 0:
+                child.keep_alive(self.say)
+        return messages
+
+    def end_source(self) -> list[Message]:
+        """Stop the bridge, and hand over the answers to its last frames."""
+        assert self.bus
+        self._stop([BRIDGE])
+        time.sleep(DRAIN_S)
+        return self.bus.receive(0)
+
+    def close(self) -> None:
+        """The recorder goes after those it records, and the proxy after everyone."""
+        if self.bus:
+            self.bus.close()
+        for names in (self.children.keys() - {RECORDER, PROXY}, [RECORDER], [PROXY]):
+            self._stop(names)
+
+    def _stop(self, names: Collection[str]) -> None:
+        children = [child for name, child in self.children.items() if name in names]
+        for child in children:
+            child.popen.terminate()
+        began = time.monotonic()
+        for child in children:
+            try:
+                child.popen.wait(max(0.0, began + GRACE_S + self.answer_times_s[child.process.name] - time.monotonic()))
+            except subprocess.TimeoutExpired:
+                child.popen.kill()
+                child.popen.wait()

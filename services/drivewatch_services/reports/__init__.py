@@ -1,0 +1,1 @@
+"""What a drive showed: its alarms, as text, files and one HTML page."""

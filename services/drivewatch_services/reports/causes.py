@@ -1,0 +1,22 @@
+"""What a verdict blames, in words and drawn on its picture."""
+
+import cv2
+
+from drivewatch.images import Image
+from drivewatch.messages import CheckedBox, MissedBox, ObjectVerdict, Verdict
+
+FALSE_BGR, MISSED_BGR = (0, 150, 255), (60, 60, 255)
+
+
+def causes(verdict: Verdict | ObjectVerdict) -> list[str]:
+    if isinstance(verdict, Verdict):
+        return verdict.reasons
+    false = {f"false {box.label}" for box in verdict.boxes if box.flagged}
+    return sorted(false | {f"missed {box.label}" for box in verdict.misses})
+
+
+def outlined(picture: Image, boxes: list[CheckedBox], misses: list[MissedBox]) -> Image:
+    for suspects, colour in (([box for box in boxes if box.flagged], FALSE_BGR), (misses, MISSED_BGR)):
+        for box in suspects:
+            cv2.rectangle(picture, (round(box.left), round(box.top)), (round(box.right), round(box.bottom)), colour, 2)
+    return picture
