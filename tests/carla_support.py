@@ -9,6 +9,7 @@ from importlib.util import find_spec
 
 import msgpack
 
+from drivewatch_services.bench.rig import free_ports
 from support import ROOT, need
 
 OTHER_CLIENT = """
@@ -48,17 +49,12 @@ def need_carla():
 
 
 class Server:
-    def __init__(self, prefix=()):
-        """`prefix` is a command to run it under, such as one that enters a network namespace."""
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
-        self.prefix, self.processes = list(prefix), []
+    def __init__(self, port=None):
+        self.port, self.processes = port or free_ports(1)[0], []
 
     def _start(self, *arguments):
         pipe = subprocess.PIPE
-        process = subprocess.Popen(
-            [*self.prefix, sys.executable, *map(str, arguments)], stdin=pipe, stdout=pipe, text=True
-        )
+        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdin=pipe, stdout=pipe, text=True)
         self.processes.append(process)
         assert process.stdout.readline()
         return process

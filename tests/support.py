@@ -2,11 +2,10 @@
 
 import os
 import re
-import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import av
@@ -18,12 +17,14 @@ import zmq
 
 from drivewatch.images import decode
 from drivewatch.settings import CameraSettings
+from drivewatch_services.bench.rig import free_ports
 from drivewatch_services.offline.lockstep import TimedMonitor
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
 
 ROOT = Path(__file__).parent.parent
+SHARED = ROOT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("drivewatch"))
 CAMERA = CameraSettings(width=640, height=360, fps=20)
 PATIENCE_S = 90
@@ -51,8 +52,7 @@ def eventually(condition):
 
 
 def free_addresses():
-    with ExitStack() as stack:
-        ports = [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(4)]
+    ports = free_ports(4)
     names = ("publish", "subscribe", "gateway")
     return {"page": ports.pop()} | {name: f"tcp://127.0.0.1:{port}" for name, port in zip(names, ports, strict=True)}
 
@@ -111,8 +111,8 @@ class Run:
 class Subscriber:
     """What a user needs: pyzmq and msgpack."""
 
-    def __init__(self, address, prefix=""):
-        self.socket = zmq.Context.instance().socket(zmq.SUB)
+    def __init__(self, address, prefix="", context=None):
+        self.socket = (context or zmq.Context.instance()).socket(zmq.SUB)
         self.socket.linger = self.socket.rcvhwm = 0
         self.socket.subscribe(prefix)
         self.socket.connect(address)

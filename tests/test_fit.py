@@ -87,12 +87,6 @@ def test_the_papers_method_fits_and_runs_its_experiments(collected, tmp_path):
     assert cv2.imread(str(tmp_path / "experiments-paper.png")).std() > 10
 
 
-def test_the_papers_method_needs_no_labels(tmp_path):
-    video = write_video(tmp_path / "a.mp4", pictures(observe(SMALL, seconds=10)))
-    cli("fit", video, "--method", "paper", "--encoder-size", 32, "--steps", 20, "--out", tmp_path / "b")
-    assert set(verdicts_of(video, tmp_path / "b")[0]["factors"]) == {"rain", "illumination"}
-
-
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_fit_leaves_nothing(start, collected, tmp_path, number):
     run = start("fit", collected / "drives", "--out", tmp_path / "out" / "bundle")

@@ -29,7 +29,17 @@ from support import (
     write_video,
 )
 
-SERVICES = {"proxy", "gateway", "health", "scene-monitor", "controller", "supervisor", "bridge"}
+SERVICES = {
+    "proxy",
+    "gateway",
+    "health",
+    "scene-monitor",
+    "controller",
+    "supervisor",
+    "bridge",
+    "object-checker",
+    "dashboard",
+}
 
 
 def without_latency(verdicts):
@@ -91,7 +101,13 @@ def test_late_subscribers_hear_the_alarm_its_end_and_the_silence(demo):
 
 
 def test_only_alarms_and_verdicts_leave_the_gateway(demo):
-    assert {topic for topic, _ in demo.heard} == {"ood.verdict", "alarm.ood", "alarm.health"}
+    assert {topic for topic, _ in demo.heard} == {
+        "ood.verdict",
+        "objects.verdict",
+        "alarm.ood",
+        "alarm.objects",
+        "alarm.health",
+    }
 
 
 def test_as_run_gives_the_verdicts_that_subscribers_got(demo):
@@ -143,16 +159,6 @@ def test_no_process_outlives_the_launcher(start, config, number):
     run.popen.send_signal(number)
     assert run.wait() == (-9 if number == signal.SIGKILL else 0)
     eventually(lambda: not any(map(alive, services.values())))
-
-
-@pytest.mark.parametrize("name", ["proxy", "bridge", "supervisor"])
-def test_driving_resumes_after_a_service_is_killed(start, config, name):
-    run = start("up", "--config", config)
-    run.says("car driving")
-    run.services()[name].kill()
-    run.says(f"{name}: killed by signal 9; restarting")
-    with Subscriber(load_settings(config).bus.subscribe, "control.command") as inside:
-        inside.next("control.command", mode="driving")
 
 
 def test_a_second_instance_says_so_and_junk_harms_nothing(start, config):

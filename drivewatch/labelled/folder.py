@@ -77,7 +77,7 @@ def _read(file: Path, expected: bool) -> list[Labels]:
     try:
         return reader(file)
     except ValueError as error:
-        if not expected and file.suffix.lower() == ".txt":
+        if file.suffix.lower() == ".txt" and (not expected or file.parent.name == "calib"):  # KITTI's calibration
             return []
         if isinstance(error, UnicodeDecodeError):
             raise UserError(f"{file} is not UTF-8 text; save it as UTF-8") from error

@@ -26,7 +26,7 @@ def touches_edge(boxes: Array, size: tuple[int, int], margin: float = EDGE_PX) -
 
 
 def signals(look: Look, task: Task) -> Array:
-    """The first column is the detector's own log odds of an object."""
+    """The first two columns are the detector's own log odds of an object: for the proposal, and for its refined box."""
     rows, regions = look.subjects(task), look.regions(task)
     boxes, again = look["boxes"], look["boxes_again"]
     likeliest = look["logits"][rows, 1:].argmax(1) + 1

@@ -12,6 +12,7 @@ from drivewatch_monitor.objects.training.sightings import Table, select
 
 HIDDEN = 16
 PENALTY = {"fp": 0.01, "fn": 0.0003}
+PRIOR = (0.2, 1.2)
 SOFT_IOU = 0.04
 MOST_PLAIN_BACKGROUND = 8000
 
@@ -28,8 +29,8 @@ def fit_combined(table: Table, task: Task, seed: int) -> dict[str, Array]:
         fitted["spread"] = rows.std(0) + 0.05
     standard = torch.tensor(((rows - fitted["centre"]) / fitted["spread"]).clip(-4, 4)).float()
     targets = torch.tensor(sign * (table["overlap"] - RIGHT_IOU) / SOFT_IOU).float().sigmoid()
-    # With little to learn from, the penalty holds it at the detector's own confidence.
-    prior = sign * 0.3 * torch.eye(width)[0]
+    # With little to learn from, the penalty holds it at the detector's own confidence, at first and second sight.
+    prior = sign * torch.tensor([*PRIOR, *[0.0] * (width - len(PRIOR))])
     start = {"inner": rng.normal(0, 0.2, (width, HIDDEN)), "inner_bias": rng.normal(0, 0.5, HIDDEN)}
     start |= {"outer": rng.normal(0, 0.1, HIDDEN), "direct": prior.numpy(), "bias": np.zeros(1)}
     weights = {name: torch.tensor(value, dtype=torch.float32, requires_grad=True) for name, value in start.items()}

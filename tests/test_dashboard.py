@@ -1,0 +1,92 @@
+"""The dashboard and the report page, in a real browser."""
+
+import http.client
+import json
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from drivewatch.settings import load_settings
+from support import PATIENCE_S, cli, need, observe, pictures, write_video
+
+expect.set_options(timeout=1000 * PATIENCE_S)
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture
+def page():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    need(chromium, "Chromium on the PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        page.errors, page.fetched = [], []
+        page.on("pageerror", lambda error: page.errors.append(error))
+        page.on("request", lambda request: page.fetched.append(request.url))
+        yield page
+        assert page.errors == []
+
+
+def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, config, tmp_path, defaults):
+    shutil.copytree(defaults.bundle_path, tmp_path / "bundle")
+    manifest = tmp_path / "bundle" / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"rain"', json.dumps(MARKUP)))
+    (tmp_path / "wet.toml").write_text("lead_car = true\n[[episodes]]\nstart_s = 4\nset = { rain = 0.9 }\n")
+    run = start("up", "--config", config, "--bundle", tmp_path / "bundle", "--scenario", tmp_path / "wet.toml")
+    services, url = run.services(), load_settings(config).dashboard.url
+    page.goto(url)
+    expect(page.locator("#scene")).to_have_text(f"SceneALARM{MARKUP}")
+    expect(page.locator("#car strong")).to_have_text("stopped")
+    entry = page.locator("#alarms li", has_text="scene, since 4.")
+    expect(entry.locator("img")).to_have_js_property("naturalWidth", 160)
+    expect(page.locator("#plots figure")).to_have_count(8)
+    expect(page.locator("#plots figure[data-tone=bad]").first).to_be_visible()
+    expect(page.locator("#services tr", has_text="scene-monitor").locator("meter")).to_have_attribute("max", "30")
+    assert (
+        page.evaluate(
+            "new Set(document.querySelector('#camera canvas').getContext('2d').getImageData(0, 0, 900, 500).data).size"
+        )
+        > 100
+    )
+
+    services["bridge"].suspend()
+    expect(page.locator("#camera")).to_contain_text("No frame for")
+    expect(page.locator("#scene strong")).to_have_text("unavailable")
+    expect(page.locator("#services tr", has_text="bridge")).to_contain_text("dead")
+    run.end()
+    expect(page.locator("#offline")).to_be_visible()
+    expect(page.locator("#health strong")).to_have_text("unavailable")
+    assert all(each.startswith((url, "data:")) for each in page.fetched)
+
+
+def test_it_answers_only_reads_from_its_own_page(start, config):
+    start("run", "proxy", "--config", config)
+    start("run", "dashboard", "--config", config).says("is ready")
+    port = load_settings(config).dashboard.port
+
+    def status(path="/state", method="GET", **headers):
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        connection.request(method, path, headers=headers)
+        with connection.getresponse() as response:
+            return response.status
+
+    assert status() == status(Host=f"localhost:{port}", Origin=f"http://localhost:{port}") == 200
+    assert status(Host="example.test") == status(Host="localhost.example.test") == 403
+    assert status(Origin="http://example.test") == status(Origin="null") == 403
+    assert (status(method="POST"), status("/../board.py"), status("/alarms/1.jpg")) == (501, 404, 404)
+    assert "needs its own dashboard.port" in cli("run", "dashboard", "--config", config, ok=False).stderr
+
+
+@pytest.mark.parametrize("command", [("replay",), ("evaluate", "--nominal")], ids=str)
+def test_a_report_is_one_page_with_each_alarm_beside_a_nominal_frame(page, tmp_path, defaults, command):
+    video = tmp_path / f"{MARKUP} $x^$.mp4"
+    write_video(video, pictures(observe(seconds=4, episodes=[{"start_s": 1, "end_s": 3, "set": {"fog": 0.5}}])))
+    cli(*command, video, "--bundle", defaults.bundle_path, "--report", tmp_path / "report.html")
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.locator("h2")).to_have_text(str(video))
+    alarm = page.locator("article", has_text=re.compile("scene alarm: fog"))
+    expect(alarm.locator("figcaption")).to_have_text(["nearest nominal frame", "when it began", "a second later"])
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 100)")
+    assert page.locator("img.plots").count() == 1
+    assert [each for each in page.fetched if not each.startswith("data:")] == [page.url]

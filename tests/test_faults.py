@@ -1,0 +1,163 @@
+"""Failing safe, with real processes. These check what happens; `drivewatch bench --faults` measures how soon."""
+
+import json
+import math
+import resource
+import signal
+import struct
+import time
+
+import msgpack
+import psutil
+import pytest
+import zmq
+
+from drivewatch.images import decode, encode
+from drivewatch.messages import Command, Frame, Steering, Verdict
+from drivewatch.recording import Recording
+from drivewatch.settings import load_settings
+from drivewatch.wire import MAX_MESSAGE_BYTES, pack
+from drivewatch_services.bench.faults import strike
+from drivewatch_services.bench.rig import rigged
+from support import Subscriber, alive, cli, eventually, shades
+
+STEERING_PATH = ("controller", "scene-monitor", "supervisor", "proxy")
+BYSTANDERS = ("gateway", "health", "dashboard", "object-checker", "recorder")
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    recording = {"path": tmp_path_factory.mktemp("faults") / "run.mcap"}
+    # A generous timeout, so that a busy test machine does not brake the car by itself.
+    settings = load_settings(source={"scenario": "nominal"}, recording=recording, supervisor={"timeout_s": 0.45})
+    with rigged(settings) as rig:
+        yield rig
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP], ids=lambda number: number.name)
+@pytest.mark.parametrize("service", [*STEERING_PATH, *BYSTANDERS, "bridge"])
+def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(rig, service, number):
+    rig.system.children[service].back_off_s = 1.5  # as after earlier failures: long enough to be missed
+    fault = strike(rig, service, number)
+    assert fault.driving_again_s is not None and fault.reported_s is not None
+    assert (fault.braking_s is not None) == (service in STEERING_PATH)
+
+
+def huge_jpeg():
+    """A few hundred bytes that declare 12000x12000."""
+    data = encode(shades(1, (8, 8))[0])
+    at = data.index(b"\xff\xc0") + 5
+    return data[:at] + struct.pack(">HH", 12000, 12000) + data[at + 4 :]
+
+
+def test_a_tiny_picture_that_declares_a_huge_size_is_refused():
+    with pytest.raises(ValueError, match="larger than"):
+        decode(huge_jpeg())
+
+
+def test_junk_is_counted_and_dropped_and_stalled_readers_delay_nobody(start, config):
+    bus, context = load_settings(config).bus, zmq.Context.instance()
+    run = start("up", "--config", config, "--scenario", "nominal")
+    services = run.services()
+    with (
+        Subscriber(bus.subscribe, "service.") as beats,
+        Subscriber(bus.gateway) as outside,
+        context.socket(zmq.XPUB) as junk,
+        context.socket(zmq.SUB) as stalled,
+    ):
+        junk.linger = stalled.linger = 0
+        stalled.rcvhwm = 1
+        stalled.subscribe("")
+        stalled.connect(bus.subscribe)
+        junk.connect(bus.publish)
+        while junk.recv() != b"\x01control.steering":
+            pass
+        verdict = outside.next("ood.verdict", state="clear")
+        origin = {key: verdict[key] for key in ("run_id", "frame", "time", "captured")}
+        steering = Steering(**origin, steering=1, sender="junk", seq=9).model_dump()
+        bodies = [b"\xc1", msgpack.packb(steering | {"steering": math.nan}), msgpack.packb(steering | {"frame": 2**63})]
+        bodies += [msgpack.packb(steering | each) for each in ({"captured": 1e12}, {"captured": 0.0}, {"seq": 3})]
+        time.sleep(0.2)
+        before = beats.next("service.heartbeat", service="supervisor")["dropped"]
+        for body in bodies:
+            junk.send_multipart([b"control.steering", body])
+        eventually(lambda: beats.next("service.heartbeat", service="supervisor")["dropped"] >= before + len(bodies))
+
+        def refused():
+            frame = Frame(**origin | {"captured": time.monotonic()}, jpeg=huge_jpeg(), sender=str(time.time()))
+            junk.send_multipart(pack(frame))
+            return any("larger than" in message.get("problem", "") for _, message in outside.drain())
+
+        eventually(refused)
+        junk.send_multipart([b"camera.frame", bytes(MAX_MESSAGE_BYTES + 1)])
+        for address in (bus.gateway, bus.subscribe):
+            with Subscriber(address, "x" * 200_000):
+                time.sleep(0.2)
+        eventually(lambda: outside.next("ood.verdict", state="clear")["time"] > verdict["time"] + 4)
+        memory = services["proxy"].memory_info().rss
+        eventually(lambda: outside.next("ood.verdict", state="clear")["time"] > verdict["time"] + 10)
+        assert services["proxy"].memory_info().rss - memory < 3e6, "six seconds of frames are 7 MB"
+    assert run.services() == services
+
+
+def test_after_a_stall_nobody_acts_on_what_is_old(start, config, tmp_path):
+    run = start("up", "--config", config, "--scenario", "nominal", "--record", tmp_path / "run.mcap")
+    for name in ("controller", "supervisor"):
+        run.says("car driving")
+        service, driven = run.services()[name], run.output.count("car driving")
+        service.suspend()
+        time.sleep(2)
+        service.resume()
+        run.says("car driving", driven + (name == "controller"))
+        time.sleep(1)
+    run.popen.terminate()
+    assert run.wait() == 0
+    answers = list(Recording(tmp_path / "run.mcap").messages([Steering, Command]))
+    # The one frame that a process holds when it is frozen is answered late, and its receiver drops that answer.
+    assert sum(answer.latency_ms > 1000 for answer in answers) <= 2 < len(answers)
+
+
+def test_a_killed_recorder_leaves_a_file_that_replays(start, config, tmp_path):
+    with Subscriber(load_settings(config).bus.gateway) as subscriber:
+        run = start("up", "--config", config, "--record", tmp_path / "run.mcap")
+        recorder = run.services()["recorder"]
+        eventually(lambda: subscriber.next("ood.verdict")["time"] > 3)
+        recorder.kill()
+        eventually(lambda: (tmp_path / "run-2.mcap").exists())
+    done = cli("replay", tmp_path / "run.mcap", "--jsonl")
+    assert json.loads(done.stdout.splitlines()[-1])["time"] >= 2 and "was not closed" in done.stderr
+
+
+def test_a_full_disk_ends_the_recording_with_an_alarm_and_the_car_drives_on(start, config, tmp_path):
+    with Subscriber(load_settings(config).bus.gateway) as subscriber:
+        run = start("up", "--config", config, "--scenario", "nominal", "--record", tmp_path / "run.mcap")
+        recorder = run.services()["recorder"]
+        recorder.rlimit(resource.RLIMIT_FSIZE, (3_000_000, 3_000_000))
+        eventually(lambda: "the recording ended" in subscriber.next("alarm.health")["problems"].get("recorder", ""))
+        subscriber.next("alarm.ood", state="clear")
+    assert alive(recorder) and run.output.rpartition("car ")[2].startswith("driving")
+    assert len(list(Recording(tmp_path / "run.mcap").messages([Verdict]))) > 10
+
+
+def test_a_paused_system_restarts_nothing_and_everything_listens_on_loopback(start, config):
+    run = start("up", "--config", config)
+    services = run.services()
+    everyone = [psutil.Process(run.popen.pid), *services.values()]
+    listening = {c.laddr.ip for each in everyone for c in each.net_connections() if c.status == psutil.CONN_LISTEN}
+    assert listening == {"127.0.0.1"}
+    run.says("car driving")
+    for process in everyone:
+        process.suspend()
+    time.sleep(5)
+    for process in everyone:
+        process.resume()
+    run.says(r"4\.\d\d s ")
+    assert run.services() == services
+
+
+def test_the_benchmark_measures_every_service_and_both_references():
+    speed = json.loads(cli("bench", "--seconds", 2, "--json").stdout)
+    services = speed["live"]["services"]
+    assert {*STEERING_PATH, "object-checker", "dashboard"} < set(services)
+    assert services["scene-monitor"]["latency_ms"]["count"] > 10 and services["scene-monitor"]["final_mb"] < 200
+    assert speed["floor_ms"]["count"] and speed["paper_ms"]["count"] and "1920x1080" in speed["lock_step_ms"]

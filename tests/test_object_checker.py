@@ -1,0 +1,140 @@
+"""The object checker as users meet it: the shipped detector in drives, and `objects fit` and `evaluate`."""
+
+import json
+import shutil
+
+import cv2
+import pytest
+import torch
+from torchvision import models
+
+from drivewatch.bundle import load_bundle, save_bundle
+from drivewatch.errors import UserError
+from drivewatch.messages import Frame, ObjectAlarm
+from drivewatch.object_bundle import load_objects
+from drivewatch.settings import CameraSettings, load_settings
+from drivewatch_monitor.objects.boxes import as_array, iou
+from drivewatch_monitor.objects.checker import checker_for
+from drivewatch_monitor.objects.scores import SCORES
+from support import Subscriber, cli, observe
+
+LOST = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 7, "set": {"camouflage": 1.0}}]}
+
+
+def looks(settings, observations):
+    checker = checker_for(settings)
+    return [(verdict, each.truth) for each in observations if (verdict := checker.verdict(each.frame))]
+
+
+def test_nominal_traffic_is_found_at_its_own_rate_and_raises_no_alarm(defaults):
+    seen = looks(defaults, observe(seconds=15, traffic=10, lead_car=True, scenery="suburb"))
+    assert len(seen) == 150 and {verdict.state for verdict, _ in seen[6:]} == {"clear"}
+    near = [
+        iou(as_array([box]), as_array(verdict.boxes)).max(initial=0)
+        for verdict, truth in seen
+        for box in truth.boxes
+        if box.bottom - box.top > 12
+    ]
+    assert len(near) > 100 and sum(overlap > 0.5 for overlap in near) > 0.9 * len(near)
+
+
+def test_a_car_that_the_detector_loses_raises_the_alarm_where_the_car_is(defaults):
+    seen = looks(defaults, observe(seconds=9, **LOST))
+    assert not any(verdict.alarm for verdict, _ in seen[:53] + seen[76:])
+    for verdict, truth in seen[57:65]:
+        assert verdict.alarm and iou(as_array(verdict.misses), as_array(truth.boxes)).max() > 0.2
+
+
+def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):
+    blink = LOST | {"episodes": [{"start_s": 5, "end_s": 5.1, "set": {"camouflage": 1.0}}]}
+    seen = [verdict for verdict, _ in looks(defaults, observe(seconds=6.5, **blink))]
+    assert seen[50].misses[0].cause == "vanished" and not any(verdict.alarm for verdict in seen)
+
+
+def test_it_is_starting_until_its_detector_is_there_and_unavailable_on_junk(defaults, tmp_path):
+    checker = checker_for(load_settings(bundle=tmp_path, objects={"run": "always"}))
+    frames = [each.frame for each in observe(seconds=3)]
+    assert {checker.verdict(frame).state for frame in frames[:30:2]} == {"starting"}
+    shutil.copytree(defaults.bundle_path / "objects", tmp_path / "objects")
+    assert [checker.verdict(frame).state for frame in frames[30::2]][::7] == ["starting", "clear", "clear"]
+    outbox = checker.step([Frame(frame=99, time=9, jpeg=b"junk")], 0)
+    assert [message.state for message in outbox] == ["unavailable"] * 2 and isinstance(outbox[1], ObjectAlarm)
+
+
+@pytest.mark.parametrize("name", [*SCORES, "best"])
+def test_each_score_without_a_gradient_runs_live(name):
+    settings = load_settings(objects={"score": name})
+    if name == "best" or SCORES[name].perturbs:
+        with pytest.raises(UserError, match=r"no score 'best'|needs gradients"):
+            checker_for(settings)
+    else:
+        ((verdict, _),) = looks(settings, observe(seconds=0.01, lead_car=True))
+        assert verdict.boxes and all(0 <= box.doubt < 1 for box in verdict.boxes)
+
+
+def test_live_the_alarm_reaches_subscribers_and_replays(start, config, tmp_path):
+    with Subscriber(load_settings(config).bus.gateway) as subscriber:
+        run = start(
+            "up", "--config", config, "--scenario", "lost-car", "--seconds", 14, "--record", tmp_path / "a.mcap"
+        )
+        assert run.wait() == 0
+        assert subscriber.next("alarm.objects", alarm=True)["missed_boxes"][0]["label"] == "vehicle"
+    assert "objects ALARM: missed vehicle" in run.output and "car slowed" not in run.output
+    assert "objects alarm: missed vehicle" in cli("replay", tmp_path / "a.mcap").stdout
+
+
+@pytest.fixture(scope="module")
+def labelled(tmp_path_factory):
+    """Two small sets in KITTI's layout."""
+    folder = tmp_path_factory.mktemp("labelled")
+    for name, seed in (("train", 1), ("val", 2)):
+        (folder / name).mkdir()
+        camera = CameraSettings(width=256, height=96, fps=2)
+        for each in observe(camera, seconds=16 // seed, seed=seed, traffic=12, lead_car=True, speed_mps=3):
+            (folder / name / f"{each.frame.frame}.jpg").write_bytes(each.frame.jpeg)
+            lines = (f"Car 0 0 0 {b.left} {b.top} {b.right} {b.bottom} 0 0 0 0 0 0 0\n" for b in each.truth.boxes)
+            (folder / name / f"{each.frame.frame}.txt").write_text("".join(lines))
+    return folder
+
+
+def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path):
+    bundle, out = tmp_path / "bundle", tmp_path / "out"
+    done = cli("objects", "fit", labelled / "train", "--out", bundle, "--steps", 150, "--views", 30)
+    assert "can be flagged" in done.stdout.replace("\n", " "), "eight held-out images cannot support a rate of 0.05"
+    assert "no scene monitor" in cli("replay", labelled / "val", "--bundle", bundle, ok=False).stderr
+    save_bundle(shipped, bundle)
+    save_bundle(shipped, bundle, replace=True)
+    assert load_bundle(bundle) and list(load_objects(bundle).manifest.scores) == list(SCORES)
+    assert (
+        "already holds an object detector"
+        in cli("objects", "fit", labelled / "train", "--out", bundle, ok=False).stderr
+    )
+
+    done = cli("objects", "evaluate", labelled, "--bundle", bundle, "--out", out)
+    assert "left out 32 images that the bundle was fitted or tuned on" in done.stderr
+    assert "Inconclusive" in done.stdout and ".863 / .827" in (out / "tables.txt").read_text()
+    figures = json.loads((out / "figures.json").read_text())
+    assert figures["images"] == 16 and figures["detector_ap"]["ap_0.5"]["value"] > 0.2
+    assert sum(figures["false_positive_kinds"].values()) == figures["tasks"]["fp"]["errors"]
+    assert set(figures["timings"]) == set(figures["tasks"]["fn"]["scores"]) == set(SCORES)
+    assert all(
+        cv2.imread(str(out / f"{name}.png")) is not None for name in ("risk-coverage", "false-boxes", "missed-boxes")
+    )
+    assert (
+        "choose another --out"
+        in cli("objects", "evaluate", labelled, "--bundle", bundle, "--out", out, ok=False).stderr
+    )
+
+
+def test_a_score_that_the_users_detector_cannot_support_is_refused_with_the_reason(labelled, tmp_path):
+    name = "fasterrcnn_mobilenet_v3_large_320_fpn"
+    torch.manual_seed(0)
+    torch.save(
+        models.get_model(name, weights=None, weights_backbone=None, num_classes=2).state_dict(), tmp_path / "a.pth"
+    )
+    fit = ("objects", "fit", labelled / "train", "--model", name, "--checkpoint", tmp_path / "a.pth", "--views", 4)
+    assert "no dropout layers" in cli(*fit, "--out", tmp_path / "b", "--scores", "entropy", ok=False).stderr
+    cli(*fit, "--out", tmp_path / "b", "--scores", "combined")
+    with pytest.raises(UserError, match="no dropout layers"):
+        checker_for(load_settings(bundle=tmp_path / "b", objects={"score": "entropy"}))
+    assert looks(load_settings(bundle=tmp_path / "b"), observe(seconds=0.01))[0][0].state == "starting"

@@ -1,0 +1,142 @@
+"""One set of boxes, saved in every format and as people save them."""
+
+import json
+from contextlib import suppress
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivewatch.errors import UserError
+from drivewatch.labelled.image import LabelledImage, parse_classes
+from drivewatch.labelled.sets import read_labelled, split_blocks
+from support import SHARED
+
+KITTI = "Car 0.00 0 -1.5 10.00 5.00 50.00 25.00 1.5 1.6 3.7 0.1 1.7 28.2 -1.5\n"
+VOC = (
+    "<annotation><filename>C:\\old\\1.png</filename><size><width>100</width><height>50</height></size><object>"
+    "<name>Car</name><bndbox><xmin>10</xmin><ymin>5.0</ymin><xmax>50</xmax><ymax>25</ymax></bndbox>"
+    "<part><name>wheel</name></part></object></annotation>"
+)
+
+
+def coco(image_id=1, **changes):
+    images = [{"id": 1, "file_name": "val\\1.png", "width": 100, "height": 50}, {"id": 2, "file_name": "2.jpg"}]
+    objects = [{"image_id": image_id, "category_id": 7, "bbox": [10, 5, 40, 20], **changes}]
+    return json.dumps({"images": images, "categories": [{"id": 7, "name": "Car"}], "annotations": objects})
+
+
+FORMS = {
+    "kitti": {"label_2/1.txt": KITTI, "label_2/2.txt": "", "calib/1.txt": "P0: 7.2 0 6.1 0 0 7.2 1.7 0 0 0 1 0\n"},
+    "kitti from windows": {"label_2/1.TXT": "\ufeff" + KITTI.replace(" ", "  ").replace("\n", " \r\n\r\n")},
+    "voc": {"Annotations/1.xml": VOC, "ImageSets/Main/train.txt": "1\n2\n"},
+    "voc renamed": {"Annotations/other.xml": VOC},
+    "yolo": {
+        "labels/1.txt": "1 0.3 0.3 0.4 0.4",
+        "data.yaml": "train: D:/x\nnames: ['Bus', 'Car']",
+        "README.txt": "Hi",
+    },
+    "yolo outline": {"images/1.txt": "0 0.1 0.1 0.5 0.1 0.5 0.5", "images/classes.txt": "Car\r\n"},
+    "yolo with numbered names": {"labels/1.txt": "3 0.3 0.3 0.4 0.4", "set.yml": "names:\n  3: Car"},
+    "coco": {"annotations/val.json": coco(), "other.json": "{}"},
+    "coco with mixed ids": {"_annotations.coco.json": coco("1")},
+}
+
+
+def read(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(exist_ok=True, parents=True)
+        (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    (folder / "images").mkdir(exist_ok=True)
+    for name in ("1.jpg", "2.JPG"):
+        (folder / "images" / name).write_bytes(cv2.imencode(".jpg", np.zeros((50, 100, 3), np.uint8))[1])
+    notes = []
+    return read_labelled([folder], notes), " ".join(notes)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_boxes(tmp_path, form):
+    (first, second), notes = read(tmp_path, FORMS[form])
+    (box,) = first.boxes
+    assert (box.label, second.boxes) == ("Car", [])
+    assert (box.left, box.top, box.right, box.bottom) == pytest.approx((10, 5, 50, 25))
+    assert "without an image" not in notes
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"1.txt": KITTI.replace("Car", "DontCare")},
+        {"1.xml": VOC.replace("<bndbox>", "<difficult>1</difficult><bndbox>")},
+        {"a.json": coco(iscrowd=1)},
+    ],
+)
+def test_regions_that_do_not_count_are_known_in_each_format(tmp_path, files):
+    assert read(tmp_path, files)[0][0].boxes[0].label == "DontCare"
+
+
+def test_a_label_without_its_image_is_named(tmp_path):
+    images, notes = read(tmp_path, {"label_2/1.txt": KITTI, "label_2/9.txt": KITTI})
+    assert len(images) == 2 and "label_2/9.txt" in notes and "1 images have no label file" in notes
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({}, "holds no KITTI"),
+        ({"9.txt": KITTI}, "without an image were left out: 9.txt"),
+        ({"1.txt": KITTI + "Car 1 2\n"}, "1.txt: line 2"),
+        ({"1.txt": KITTI.replace("10.00", "nan")}, "1.txt"),
+        ({"1.txt": KITTI.encode("utf-16")}, "not UTF-8"),
+        ({"1.txt": "0 30 15 40 20"}, "shares of the picture"),
+        ({"1.txt": "0 0.3 0.3 0.4 0.4"}, "need their class names"),
+        ({"1.txt": "5 0.3 0.3 0.4 0.4", "classes.txt": "Car"}, "uses class 5"),
+        ({"1.xml": VOC[:-20]}, "not well-formed"),
+        ({"1.xml": VOC.replace("<xmin>10</xmin>", "")}, "1.xml"),
+        ({"1.xml": VOC.replace("100", "200")}, "was it resized"),
+        ({"1.xml": VOC, "1.txt": KITTI}, "both label"),
+        ({"a.json": coco(3)}, "unlisted"),
+    ],
+)
+def test_bad_labels_name_their_cause(tmp_path, files, cause):
+    with pytest.raises(UserError, match=cause):
+        read(tmp_path, files)
+
+
+@given(st.sampled_from(sorted(FORMS)), st.integers(0, 300), st.binary(max_size=3))
+def test_damaged_labels_raise_nothing_but_a_clear_error(tmp_path_factory, form, at, junk):
+    name, text = next(iter(FORMS[form].items()))
+    data, at = text.encode(), at % len(text)
+    with suppress(UserError):
+        images, _ = read(tmp_path_factory.mktemp("damaged"), FORMS[form] | {name: data[:at] + junk + data[at + 1 :]})
+        assert all(box.left <= box.right for image in images for box in image.boxes)
+
+
+def test_two_splits_with_the_same_names_stay_apart(tmp_path):
+    read(tmp_path / "train", {"labels/1.txt": KITTI})
+    read(tmp_path / "val", {"labels/1.txt": KITTI.replace("Car", "Van")})
+    labels = {image.source.parts[-3]: image.boxes[0].label for image in read_labelled([tmp_path], []) if image.boxes}
+    assert labels == {"train": "Car", "val": "Van"}
+
+
+@given(st.integers(24, 3000))
+def test_held_out_blocks_are_apart_from_the_training_images(count):
+    training, blocks = split_blocks([LabelledImage(str(number), b"", []) for number in range(count)])
+    trained, held = ({int(image.name) for image in each} for each in (training, [i for b in blocks for i in b]))
+    assert len(blocks) >= 2 and 0.15 < len(held) / count < 0.35 and len(trained) > 0.6 * count
+    assert not trained & {number + step for number in held for step in ((-1, 0, 1) if count > 200 else (0,))}
+
+
+def test_classes_can_be_joined():
+    assert parse_classes("vehicle=Car+truck, person") == {"vehicle": ["vehicle", "car", "truck"], "person": ["person"]}
+    with pytest.raises(UserError, match="repeats"):
+        parse_classes("a=car,car")
+
+
+@pytest.mark.skipif(not SHARED.exists(), reason="the public label files are not laid out beside the checkout")
+@pytest.mark.parametrize("name", ["coco-carla", "coco-from-kitti", "kitti-resaved", "voc-from-kitti"])
+def test_public_label_files_parse_and_their_missing_images_are_named(name):
+    with pytest.raises(UserError, match=r"without an image were left out: 00"):
+        read_labelled([SHARED / "data" / "label-files" / name], [])
