@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint bundle
+.PHONY: demo test lint docs bundle
 
 demo: .venv/.base
 	$(BIN)/drivewatch demo $(ARGS)
@@ -17,11 +17,15 @@ lint: .venv/.extras
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: .venv/.base
+	$(BIN)/python docs/write_topics.py > docs/topics.md
+
 # Rebuilds the shipped bundle.
 bundle: .venv/.extras
 	rm -rf build/drives
 	$(BIN)/drivewatch collect --out build/drives
 	$(BIN)/drivewatch fit build/drives --controller --out configs/bundle --replace
+	$(BIN)/drivewatch objects fit build/drives --out configs/bundle --replace
 
 $(BIN)/python:
 	$(if $(PYTHON),,$(error drivewatch needs Python 3.11 or 3.12; name one with make PYTHON=/path/to/python))

@@ -73,11 +73,12 @@ class Command(Steering):
 
 
 class Status(Message):
-    state: State
+    state: State = Field(description="Anything but `clear` is not all clear")
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def alarm(self) -> bool:
+        """True in the state `alarm` alone"""
         return self.state == "alarm"
 
 
@@ -91,9 +92,9 @@ class Evidence(Part):
 
 
 class Verdict(Status):
-    reasons: list[str] = []
+    reasons: list[str] = Field([], description="Empty unless the state is `alarm`")
     detector: Evidence | None = None
-    factors: dict[str, Evidence] = {}
+    factors: dict[str, Evidence] = Field({}, description="By factor")
     skipped: int = Field(0, description="Frames left unjudged since the previous verdict")
     problem: str = Field("", description="Why the state is `unavailable`")
 
@@ -141,7 +142,7 @@ class Heartbeat(Message):
 
 
 class HealthAlarm(Status):
-    dead: list[str] = []
-    stale: list[str] = []
-    over_budget: list[str] = []
-    problems: dict[str, str] = {}
+    dead: list[str] = Field([], description="Services whose heartbeat has stopped")
+    stale: list[str] = Field([], description="Services that are alive, but owe an answer to a frame")
+    over_budget: list[str] = Field([], description="Services that were late with over half of their last 40 answers")
+    problems: dict[str, str] = Field({}, description="What services report of themselves, such as a full disk")

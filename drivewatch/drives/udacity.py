@@ -43,7 +43,7 @@ def _lines(log: Path) -> Iterator[_Line]:
             if len(cells) != 4:
                 raise UserError(
                     f"{log}, line {number}: expected steering, throttle, brake and speed after the pictures, and found "
-                    f"{len(cells)} numbers. If commas are both the decimal mark and the separator, they cannot be told apart"
+                    f"{len(cells)} numbers. Is the comma both the decimal mark and the separator?"
                 )
             try:
                 row = Row.model_validate({"frame": count, "steering": cells[0], "speed_mps": cells[3]})

@@ -74,9 +74,7 @@ def bundle_for(drive: Drive, settings: Settings) -> Bundle:
         raise UserError(f"the shipped bundle knows only the embedded world; give --bundle to judge {drive.path}")
     bundle = load_bundle(settings.bundle_path)
     if drive.source.split()[0] in SIMULATORS and drive.source not in sources_of(bundle):
-        say(
-            f"{drive.path} was recorded from {drive.source}, and the bundle fitted on {' and '.join(sources_of(bundle))}."
-        )
+        say(f"{drive.path} is from {drive.source}, and the bundle was fitted on {' and '.join(sources_of(bundle))}.")
     first = next(drive.samples(), None)
     if first is None:
         raise UserError(f"{drive.path} holds no frames")

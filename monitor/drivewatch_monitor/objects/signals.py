@@ -26,7 +26,7 @@ def touches_edge(boxes: Array, size: tuple[int, int], margin: float = EDGE_PX) -
 
 
 def signals(look: Look, task: Task) -> Array:
-    """The first two columns are the detector's own log odds of an object: for the proposal, and for its refined box."""
+    """The first columns are the head's log odds of an object: in the proposal, its refined box, and its neighbours'."""
     rows, regions = look.subjects(task), look.regions(task)
     boxes, again = look["boxes"], look["boxes_again"]
     likeliest = look["logits"][rows, 1:].argmax(1) + 1
@@ -41,6 +41,7 @@ def signals(look: Look, task: Task) -> Array:
     columns = [
         -log_odds_against(look["logits"][rows], likeliest).clip(-12, 12),
         -log_odds_against(look["logits_again"][rows], likeliest).clip(-12, 12),
+        shares @ (look["logits_again"][:, 1:].max(1) - look["logits_again"][:, 0]).clip(-12, 12),
         _odds(look["objectness"][rows]),
         _odds(((votes > 1e-3) * look["objectness"]).max(1, initial=0)),
         _odds(((overlaps > SAME_OBJECT_IOU) * look.confidence).max(1, initial=0)),

@@ -45,7 +45,7 @@ def _hop(inlet_port: int, outlet_port: int, bundle: Bundle | None) -> None:
 
 
 def floor(bundle: Bundle, frames: list[Frame], fps: float) -> Spread:
-    """Decode, resize and the bare ONNX call, behind as many bare socket hops between processes, at the camera's pace."""
+    """Decode, resize and the bare ONNX call, behind as many bare hops between processes, at the camera's pace."""
     ports, spawn = free_ports(len(HOPS) + 1), multiprocessing.get_context("spawn")
     hops = [
         spawn.Process(target=_hop, args=(*pair, bundle if name == "monitor" else None), daemon=True)

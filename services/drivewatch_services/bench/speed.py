@@ -47,15 +47,17 @@ def describe_speed(speed: Speed) -> list[str | Table]:
         rows.append([name, f"{each.ready_s:.1f}", *latency, *cpu, f"{each.early_mb:.0f}", f"{each.final_mb:.0f}"])
     verdict = live.services["scene-monitor"].latency_ms
     assert verdict
+    floor = speed.floor_ms.p50
     paper = "The paper's pipeline is timed only with the `train` extra."
     if speed.paper_ms:
-        paper = f"The paper's pipeline: {speed.paper_ms.p50:.1f} ms, {speed.paper_ms.p50 / verdict.p50:.1f} times the verdict's p50."
+        ms = speed.paper_ms.p50
+        paper = f"The paper's pipeline: {ms:.1f} ms, {ms / verdict.p50:.1f} times the verdict's p50."
     return [
         f"{live.frames} frames in {live.seconds:.0f} s; the scene monitor skipped {live.skipped}. Latency runs from a "
         "frame's publication to a subscriber's receipt of the verdict, or to the publication of steering and command.",
         table(["service", "ready s", "p50 ms", "p99 ms", "CPU %", "idle CPU %", "MB early", "MB at end"], rows),
         f"Commands within the tick: {live.commands_within_tick:.2%} of frames.",
-        f"The floor: {speed.floor_ms.p50:.2f} ms. The verdict's p50 is {verdict.p50 / speed.floor_ms.p50:.2f} times that.",
+        f"The floor: {floor:.2f} ms. The verdict's p50 is {verdict.p50 / floor:.2f} times that.",
         paper,
         "The scene monitor alone: "
         + ", ".join(f"{ms:.2f} ms at {size}" for size, ms in speed.lock_step_ms.items())

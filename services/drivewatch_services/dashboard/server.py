@@ -61,7 +61,7 @@ class Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_GET(self) -> None:
-        # A foreign Host is a page that has pointed its own name at 127.0.0.1, and a foreign Origin is one that asks openly.
+        # A foreign Host means a site that has pointed its own name at 127.0.0.1.
         host, path = self.headers.get("Host", ""), self.path.partition("?")[0]
         if not LOOPBACK.fullmatch(host) or self.headers.get("Origin") not in (None, f"http://{host}"):
             self.send_error(HTTPStatus.FORBIDDEN, explain="Open the dashboard as localhost or 127.0.0.1")

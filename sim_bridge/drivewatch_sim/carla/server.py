@@ -1,4 +1,4 @@
-"""Reaching a CARLA server, and finding out whether someone else is using it. The client raises RuntimeError on timeouts."""
+"""Reaching a CARLA server, and finding out who else is using it. On a timeout the client raises RuntimeError."""
 
 import re
 import socket

@@ -12,7 +12,7 @@ from drivewatch_monitor.objects.training.sightings import Table, select
 
 HIDDEN = 16
 PENALTY = {"fp": 0.01, "fn": 0.0003}
-PRIOR = (0.2, 1.2)
+PRIOR = (0.1, 0.6, 0.7)
 SOFT_IOU = 0.04
 MOST_PLAIN_BACKGROUND = 8000
 

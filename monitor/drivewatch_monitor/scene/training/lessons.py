@@ -74,15 +74,29 @@ def plan_lessons(factor_ranges: dict[str, tuple[float, float]]) -> list[Lesson]:
     return lessons
 
 
+def _from_elsewhere(image: Image, rng: Generator) -> Image:
+    """As another driver would see the place: off the lane's centre, turned, leaning, or closer to what stands by it."""
+    size = width, height = size_of(image)
+    zoom = rng.uniform(1, 1.45) if rng.random() < 0.5 else 1
+    move = cv2.getRotationMatrix2D((width * rng.random(), height * rng.uniform(0.3, 0.6)), rng.normal(0, 2), zoom)
+    lean = rng.normal(0, 0.15)
+    move[0] += (0, lean, width * rng.uniform(-0.22, 0.22) - lean * height / 2)
+    move[1, 2] += height * rng.uniform(-0.06, 0.06)
+    # Half of them unsmoothed, or the blur unit would learn to overlook what interpolation does.
+    flags = cv2.INTER_NEAREST if rng.random() < 0.5 else cv2.INTER_LINEAR
+    return cv2.warpAffine(image, move, size, flags=flags, borderMode=cv2.BORDER_REFLECT)
+
+
 def vary(image: Image, rng: Generator) -> Image:
-    """Differences too small to deserve an alarm: framing, exposure, white balance, focus and grain."""
+    """Differences too small to deserve an alarm: viewpoint, exposure, colour, focus and grain."""
     width, height = size_of(image)
     if rng.random() < 0.5:
         image = cv2.flip(image, 1)
-    if rng.random() < 0.5:
-        dx, dy = round(width * rng.uniform(-0.08, 0.08)), round(height * rng.uniform(-0.05, 0.05))
-        padded = cv2.copyMakeBorder(image, max(dy, 0), max(-dy, 0), max(dx, 0), max(-dx, 0), cv2.BORDER_REFLECT)
-        image = padded[max(-dy, 0) :, max(-dx, 0) :][:height, :width]
+    if rng.random() < 0.65:
+        image = _from_elsewhere(image, rng)
+    if rng.random() < 0.3:
+        grey = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        image = cv2.addWeighted(image, (vividness := rng.uniform(0.85, 1.2)), grey, 1 - vividness, 0)
     image = tone(image, LEVELS * rng.uniform(0.92, 1.08), np.exp(rng.normal(0, 0.012, 3)))
     style = rng.random()
     if style < 0.15:

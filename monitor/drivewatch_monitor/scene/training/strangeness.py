@@ -115,7 +115,7 @@ def _retone(image: Image, strength: float, rng: Generator) -> Image:
         return tone(image, (LEVELS // step + rng.random()) * step)
     # One band of shades, which covers this share of the picture, is moved, scaled or painted over.
     shade = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if rng.random() < 0.75 else image[..., rng.integers(3)]
-    share = between(0.1, 0.5, strength)
+    share = between(0.14, 0.5, strength)
     start = np.clip(rng.uniform(-0.35, 1.1 - share), 0, 1 - share)
     low, middle, high = np.quantile(shade[::3, ::3], start + share * np.array([0, 0.5, 1]))
     goal = middle + rng.uniform(55, 160) * (1 if middle < rng.uniform(90, 200) else -1)

@@ -1,0 +1,58 @@
+"""Prints topics.md from the topic table and the message models. `make docs` runs it."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from drivewatch.messages import CheckedBox, Evidence, Message, MissedBox
+from drivewatch.topics import TOPICS
+
+INTRODUCTION = """\
+# Topics and messages
+
+This page is generated from the message models by `make docs`.
+
+Subscribe to the gateway, `tcp://127.0.0.1:5556` by default, with a ZMQ SUB socket. A message has two parts: the topic,
+and a msgpack map. Subscriptions are prefixes, so `alarm.` gives every alarm. The gateway relays the public topics one
+way. The others stay on the inner bus, and appear in recordings.
+
+Alarm topics repeat each second, so treat more than 1.5 s of silence as `unavailable`. Later releases may add topics and
+fields; ignore those that you do not know. Times are in seconds unless the name says otherwise.
+"""
+
+
+def type_of(schema: dict[str, Any]) -> str:
+    if "$ref" in schema:
+        return str(schema["$ref"].rpartition("/")[2])
+    if "anyOf" in schema:
+        return " or ".join(map(type_of, schema["anyOf"]))
+    if "enum" in schema:
+        return ", ".join(f"`{value}`" for value in schema["enum"])
+    if inner := schema.get("items") or schema.get("additionalProperties"):
+        return f"{'list' if 'items' in schema else 'map'} of {type_of(inner)}"
+    return "bytes" if schema.get("format") == "binary" else str(schema["type"])
+
+
+def fields(model: type[BaseModel], without: type[BaseModel] | None = None) -> str:
+    rows = [
+        f"| `{name}` | {type_of(schema)} | {schema.get('description', '')} |"
+        for name, schema in model.model_json_schema(mode="serialization")["properties"].items()
+        if without is None or name not in without.model_fields
+    ]
+    return "\n".join(["| Field | Type | Meaning |", "|---|---|---|", *rows, ""])
+
+
+def page() -> str:
+    topics = sorted(TOPICS.values(), key=lambda topic: not topic.public)
+    rows = [f"| `{each.name}` | {'yes' if each.public else 'no'} | {each.when} |" for each in topics]
+    parts = [INTRODUCTION, "\n".join(["| Topic | Public | Sent |", "|---|---|---|", *rows, ""])]
+    parts += ["## In every message\n", fields(Message)]
+    for topic in topics:
+        parts += [f"## {topic.name}\n", fields(topic.model, without=Message)]
+    for model in (Evidence, CheckedBox, MissedBox):
+        parts += [f"## {model.__name__}\n", fields(model)]
+    return "\n".join([*parts, "A Box has `label`, `left`, `top`, `right` and `bottom`, in the frame's pixels."])
+
+
+if __name__ == "__main__":
+    print(page())
