@@ -22,7 +22,8 @@ FORMAT_VERSION = 1
 INDEX_SHARE, SCHEMA_BYTES = 0.02, 30_000
 """Room to leave under a cap for what closing the file adds."""
 _METADATA = "drivewatch"
-_DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, OverflowError)
+_DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, OverflowError, MemoryError)
+"""A damaged length inside a record makes the reader ask for that much memory."""
 
 
 class RecordingWriter:

@@ -87,9 +87,9 @@ def test_the_first_up_beside_carla_fits_resumes_and_raises_rain(host, tmp_path, 
         in urllib.request.build_opener(urllib.request.ProxyHandler({})).open("http://127.0.0.1:5557/").read()
     )
 
+    assert engine.start("prepare").wait(60) == 0 and "There is a bundle" in engine.log("prepare"), "a second `up`"
     engine.running["bridge"].terminate()
     assert engine.running["bridge"].wait(30) == 0
-    assert engine.start("prepare").wait(60) == 0 and "There is a bundle" in engine.log("prepare")
     (tmp_path / "settings.toml").write_text(small.replace("steps = 400", "steps = 30"))
     assert engine.start("prepare-objects").wait(300) == 0, engine.log("prepare-objects")
     engine.start("bridge")

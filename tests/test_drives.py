@@ -56,7 +56,7 @@ def test_broken_images_are_skipped_and_counted(tmp_path):
     "text",
     [
         "frame,steering,factor_wet,shift\n0,0.5,0.1,\n1,-0.25,0.2,rain+fog\n",
-        '\ufeffFrame, Steering, Factor_Wet, Shift\r\n\r\n1, -0.25, 0.2, "Rain, Fog"\r\n0, 0.5, 0.1\r\n,,,\r\n',
+        '\ufeffFrame, Steering, Factor Wet, Shift\r\n\r\n1, -0.25, 0.2, "Rain, Fog"\r\n0, 0.5, 0.1\r\n,,,\r\n',
         "frame;steering;factor_wet;shift;note\n0;0,5;0,1;;a\n1;-0,25;0,2;rain fog;b\n",
         "frame\tsteering\tfactor_wet\tshift\n0.0\t5E-1\t.1\t\n1.0\t-0.25\t0.2\train+fog\n",
     ],

@@ -4,6 +4,7 @@ import json
 import signal
 
 import cv2
+import numpy as np
 import pytest
 
 from drivewatch.bundle import load_bundle
@@ -70,6 +71,21 @@ def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tm
     assert load_bundle(tmp_path / "a").manifest.scene.false_alarms.budget_per_hour == 30
     (tmp_path / "images" / "0.png").unlink()
     assert "199 frames" in cli("fit", tmp_path / "images", "--out", tmp_path / "c", ok=False).stderr
+
+
+def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond_them(tmp_path):
+    def wet(picture, wetness):
+        return np.vstack([picture[:45], (picture[45:] * (1 - 0.7 * wetness)).astype(np.uint8)])
+
+    slow = CameraSettings(width=160, height=90, fps=5)
+    labels, seen = 0.15 + 0.15 * np.sin(np.arange(500) / 3), pictures(observe(slow, seconds=112))
+    write_video(tmp_path / "fit.mp4", list(map(wet, seen, labels)))
+    (tmp_path / "fit.csv").write_text("frame,factor_wetness\n" + "".join(f"{n},{x}\n" for n, x in enumerate(labels)))
+    cli("fit", tmp_path / "fit.mp4", "--steps", 400, "--out", tmp_path / "bundle")
+    test = write_video(tmp_path / "test.mp4", list(map(wet, seen[500:], [0.3] * 30 + [1.0] * 30)))
+    verdicts = verdicts_of(test, tmp_path / "bundle")
+    assert not any(verdict["alarm"] for verdict in verdicts[:30])
+    assert all("wetness" in verdict["reasons"] for verdict in verdicts[38:])
 
 
 def test_the_papers_method_fits_and_runs_its_experiments(collected, tmp_path):

@@ -13,11 +13,15 @@ from drivewatch.drives import open_drive
 from drivewatch.errors import UserError
 from drivewatch.messages import (
     Box,
+    CheckedBox,
     Command,
     Evidence,
     Frame,
     HealthAlarm,
     Heartbeat,
+    MissedBox,
+    ObjectAlarm,
+    ObjectVerdict,
     SceneAlarm,
     Steering,
     Truth,
@@ -48,6 +52,8 @@ EACH_KIND = [
     SceneAlarm(state="clear"),
     HealthAlarm(state="alarm", problems={"recorder": "full"}),
     Heartbeat(service="bridge"),
+    ObjectVerdict(state="clear", boxes=[CheckedBox(**BOX.model_dump(), confidence=0.9, doubt=0.5, flagged=False)]),
+    ObjectAlarm(state="alarm", missed_boxes=[MissedBox(**BOX.model_dump(), cause="vanished", doubt=0.9)]),
 ]
 
 

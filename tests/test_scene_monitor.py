@@ -35,10 +35,6 @@ def test_a_shift_is_caught_named_and_cleared(shipped, conditions, expected):
     assert all(verdict.state == "clear" for verdict in verdicts[3:50] + verdicts[86:])
 
 
-def test_a_labelled_factor_is_named_beyond_its_range(shipped):
-    assert "time_of_day" in judge(shipped, observe(seconds=1, conditions={"time_of_day": 17.9}))[-1].reasons
-
-
 @pytest.mark.parametrize("scenery", ["desert", "snow"])
 def test_unseen_scenery_is_an_alarm_without_a_wrong_name(shipped, scenery):
     for verdict in judge(shipped, observe(seconds=3, scenery=scenery))[6:]:

@@ -89,7 +89,9 @@ def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
     bridge = Bridge(EmbeddedWorld(Scenario(traffic=0), defaults.camera), "a", timeout_s=0.3)
     inbox, speeds = [], []
     for number in range(110):
-        truth, frame = bridge.step(inbox, number / FPS + 1e-6 * number)
+        truth, frame = bridge.step(inbox, now := number / FPS + 1e-6 * number)
+        frame.captured = now
+        bridge.published(frame)
         command = Command(**frame.origin(), steering=truth.steering, speed_share=1, mode="driving")
         inbox = [command] if number < 60 else []
         speeds.append(frame.speed_mps)

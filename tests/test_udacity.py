@@ -42,6 +42,7 @@ def test_every_form_gives_the_same_drive(tmp_path, form, encoding):
         (f"{NAMES[0]},l.jpg,r.jpg,-0,25,0,0,10".encode(), "line 1.*decimal mark"),
         (f"{NAMES[0]},l.jpg,r.jpg,nan,0,0,10".encode(), "line 1.*steering"),
         (FORMS["bare"].format(*NAMES).encode("utf-16"), "not UTF-8"),
+        (b"center,left,right,throttle,steering,brake,speed\n", "columns must be"),
         (b"frame,steering\n0,0.1\n", "no Udacity log"),
         (b"gone.jpg,l.jpg,r.jpg,0,0,0,1", "none of the 1 images"),
     ],

@@ -27,7 +27,7 @@ def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
     if not path.is_file():
         return {}
     try:
-        rows = _rows(path, path.read_text(encoding="utf-8-sig").splitlines())
+        rows = _rows(path, path.read_text(encoding="utf-8-sig").splitlines(keepends=True))
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
     except csv.Error as error:
@@ -44,7 +44,7 @@ def _rows(path: Path, lines: list[str]) -> dict[int, Row]:
     delimiter = max(",;\t", key=next((line for line in lines if line.strip()), "").count)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     filled = ([cell.strip() for cell in cells] for cells in reader if "".join(cells).strip())
-    header = [name.lower() for name in next(filled, [])]
+    header = ["_".join(name.lower().split()) for name in next(filled, [])]
     if "frame" not in header:
         raise UserError(f"{path}: the first row must name the columns, one of them 'frame'")
     if repeated := {name for name in header if name and header.count(name) > 1}:

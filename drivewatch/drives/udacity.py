@@ -17,6 +17,7 @@ from drivewatch.errors import UserError, explain
 LOG = "driving_log.csv"
 MPS_PER_MPH = 0.44704
 _PICTURE = re.compile(r'([^\\/,;"\t]+\.(?:jpe?g|png))(?![^,;"\t ])', re.IGNORECASE)
+_HEADER = re.compile(r"steer.*throttle.*br(ake|eak).*speed", re.IGNORECASE)
 _STAMP = re.compile(r"\d{4}(_\d\d){5}_\d{3}")
 
 
@@ -52,6 +53,8 @@ def _lines(log: Path) -> Iterator[_Line]:
             row.speed_mps = (row.speed_mps or 0) * MPS_PER_MPH
             yield _Line(pictures[0][1].strip(), row)
             count += 1
+        elif not count and "throttle" in line.lower() and not _HEADER.search(line):
+            raise UserError(f"{log}: after the pictures, the columns must be steering, throttle, brake and speed")
         elif count and line.strip(',;\t "'):
             raise UserError(f"{log}, line {number} names no picture")
 

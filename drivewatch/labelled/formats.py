@@ -58,7 +58,7 @@ def read_voc(file: Path) -> list[Labels]:
     return [Labels(file, names, boxes, (width, height) if width and height else None)]
 
 
-class _CocoPart(BaseModel, coerce_numbers_to_str=True):
+class _CocoPart(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
     """Ids are numbers or strings, and one file may mix them."""
 
 

@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
 
@@ -27,6 +28,8 @@ app.add_typer(objects.app, name="objects")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and help must print in any locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except BrokenPipeError:

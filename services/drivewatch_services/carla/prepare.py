@@ -12,7 +12,7 @@ from drivewatch.object_bundle import has_objects
 from drivewatch.settings import Settings
 from drivewatch_services.offline.collect import plan_drives, record_drives
 from drivewatch_services.terminal import say
-from drivewatch_sim.carla.server import Server
+from drivewatch_sim.carla.server import EGO_ROLE, Server, find_ego
 from drivewatch_sim.carla.source import source_name
 from drivewatch_sim.simulator import NoFrame
 
@@ -28,13 +28,15 @@ def _link(settings: Settings) -> Path:
     return link
 
 
-def _survey(settings: Settings) -> tuple[str, str]:
-    """The mode and the source's name, once the server answers."""
+def _survey(settings: Settings) -> tuple[str, str, bool]:
+    """Once the server answers: the mode, the source's name, and whether a running drivewatch owns it."""
     said = ""
     while True:
         try:
             server = Server.open(settings.carla)
-            return server.choose_mode(settings.carla)[0], source_name(settings, server.map_name)
+            mode, _, leftovers = server.choose_mode(settings.carla)
+            owned = not leftovers and find_ego(list(server.world.get_actors()), [EGO_ROLE]) is not None
+            return "owner" if owned else mode, source_name(settings, server.map_name), owned
         except (NoFrame, RuntimeError) as error:
             if said != (said := str(error)):
                 say(f"CARLA: {said}")
@@ -43,12 +45,14 @@ def _survey(settings: Settings) -> tuple[str, str]:
 
 def prepare_scene(settings: Settings) -> None:
     """Each map, camera and mode has a folder beside the link, so that going back to one costs nothing."""
-    link, (mode, source) = _link(settings), _survey(settings)
+    link, (mode, source, owned) = _link(settings), _survey(settings)
     key = f"{source} {settings.camera.width}x{settings.camera.height} {mode}"
     home = link.parent / re.sub(r"[^\w.-]+", "-", key)
     bundle = home / "bundle"
     if (bundle / MANIFEST).exists():
         say(f"There is a bundle for {key}.")
+    elif owned:
+        raise UserError("a running drivewatch is driving on this server; stop it first")
     else:
         say(f"Preparing a bundle for {key}. This happens once, and resumes if it is interrupted.")
         fixed = settings.model_copy(update={"carla": settings.carla.model_copy(update={"mode": mode})})

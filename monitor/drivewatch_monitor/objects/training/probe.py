@@ -109,8 +109,10 @@ class Probe(nn.Module):
             objectness, offsets = concat_box_prediction_layers(objectness, offsets)
             candidates = rpn.box_coder.decode_single(offsets, anchors[0])[None]
             (proposals,), (chances,) = rpn.filter_proposals(candidates, objectness, images.image_sizes, per_level)
+            # One spare region, cut off again below: ONNX Runtime cannot take a picture without any through the head.
+            proposals = torch.cat([proposals, proposals.new_tensor([[0, 0, 1, 1]])])
             parts = self.head(maps, proposals, images.image_sizes)
-        parts |= {"proposals": proposals, "objectness": chances, "fc": tapped["fc"]}
+        parts |= {"proposals": proposals, "fc": tapped["fc"]}
         regions = torch.where(parts["logits"].argmax(1, keepdim=True) > 0, parts["boxes"], proposals)
         for name in self.outputs:
             if name == "rpn" or name.startswith("early"):
@@ -125,7 +127,7 @@ class Probe(nn.Module):
             for layer in self.tail:
                 values = values * self.masks[next(masks)] if isinstance(layer, nn.Dropout) else layer(values)
             parts["dropout"] = self.model.roi_heads.box_predictor.cls_score(values)
-        return tuple(parts[name] for name in self.outputs)
+        return tuple(chances if name == "objectness" else parts[name][:-1] for name in self.outputs)
 
     @torch.no_grad()
     def look(self, picture: Image) -> Look:

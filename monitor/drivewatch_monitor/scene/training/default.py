@@ -12,15 +12,17 @@ from drivewatch.drives.footage import Example, Footage
 from drivewatch.export import to_onnx
 from drivewatch.manifest import DETECTOR, Scene, Unit
 from drivewatch.progress import Track
+from drivewatch_monitor.scene.training.beyond import Beyond, fit_beyond
 from drivewatch_monitor.scene.training.calibration import FittedScene, calibrate_to_budget, score_held_out
-from drivewatch_monitor.scene.training.lessons import Lesson, exercise, plan_lessons
-from drivewatch_monitor.scene.training.vae import BETA, FREE_UNITS, VIEW, FactorVae, Scorer
+from drivewatch_monitor.scene.training.lessons import SYNTHETIC, Lesson, exercise, plan_lessons
+from drivewatch_monitor.scene.training.vae import BETA, FREE_UNITS, SHALLOW_FEATURES, VIEW, FactorVae, Scorer
 from drivewatch_monitor.scene.view import canvas, view
 
 BUDGET_PER_HOUR = 2.0
 STEPS = 3500
 BATCH_SHIFTS = (0,) * 9 + (1,) * 15 + (2,) * 8
 """How many synthetic shifts each picture of a batch gets."""
+BEYOND_BATCHES = 150
 WINDOW = 4
 SHRINKAGE = 0.05
 
@@ -34,7 +36,9 @@ def fit_default(footage: Footage, budget_per_hour: float, steps: int = STEPS) ->
         vae = _train(examples, lessons, steps, footage.seed, footage.track)
     finally:
         torch.set_num_threads(threads)
-    scorer = Scorer(vae, *_nominal_features(vae, examples, lessons, footage.seed))
+    scorer = Scorer(
+        vae, *_nominal_features(vae, examples, lessons, footage.seed), _beyond(vae, examples, lessons, footage.seed)
+    )
     model = to_onnx(scorer, view(examples[0].picture, VIEW, "default"))
     units = [Unit(name=lesson.unit, channel=lesson.channel, is_strength=True) for lesson in lessons]
     units.append(Unit(name="distance", channel=DETECTOR))
@@ -74,6 +78,16 @@ def _train(examples: list[Example], lessons: list[Lesson], steps: int, seed: int
         schedule.step()
     trained: FactorVae = vae.eval()
     return trained
+
+
+def _beyond(vae: FactorVae, examples: list[Example], lessons: list[Lesson], seed: int) -> Beyond | None:
+    if len(lessons) == len(SYNTHETIC):
+        return None
+    with torch.no_grad():
+        batches = _batches(examples, lessons, BATCH_SHIFTS, BEYOND_BATCHES, seed + 2)
+        pairs = [(vae(views)[3][:, :SHALLOW_FEATURES], targets[:, len(SYNTHETIC) :]) for views, targets in batches]
+    features, targets = (torch.cat(each) for each in zip(*pairs, strict=True))
+    return fit_beyond(features, targets, torch.tensor(BATCH_SHIFTS * BEYOND_BATCHES) == 0)
 
 
 @torch.no_grad()

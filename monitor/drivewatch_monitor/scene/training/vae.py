@@ -9,6 +9,7 @@ from torch.nn import functional
 VIEW = (128, 64)
 PLANES = 5
 CHANNELS = (16, 32, 48, 64)
+SHALLOW_FEATURES = 3 * (PLANES + CHANNELS[0])
 FREE_UNITS = 16
 BETA = 1.4
 THUMBNAIL = 4
@@ -104,13 +105,17 @@ class FactorVae(nn.Module):
 class Scorer(nn.Module):
     """What ships: the factor units, then the Mahalanobis distance of the features from nominal."""
 
-    def __init__(self, vae: FactorVae, centre: Tensor, whitening: Tensor) -> None:
+    def __init__(self, vae: FactorVae, centre: Tensor, whitening: Tensor, beyond: nn.Module | None) -> None:
+        """`beyond` stands in for the last factor units."""
         super().__init__()
-        self.vae = vae
+        self.vae, self.beyond = vae, beyond
         self.centre = nn.Parameter(centre, requires_grad=False)
         self.whitening = nn.Parameter(whitening, requires_grad=False)
 
     def forward(self, views: Tensor) -> Tensor:
         factors, _, _, features = self.vae(views)
+        if self.beyond is not None:
+            last = self.beyond(features[:, :SHALLOW_FEATURES])
+            factors = torch.cat([factors[:, : -last.shape[1]], last], dim=1)
         distance = ((features - self.centre) @ self.whitening).square().mean(1, keepdim=True)
         return torch.cat([factors, distance.sqrt()], dim=1)

@@ -1,0 +1,54 @@
+"""Units for labelled factors that have no synthetic overlay, which go on rising beyond the labelled range.
+
+A network that has seen a factor only within a range levels off at its ends. So this head is also shown features that
+are moved further along the direction in which the factor moves them. It reads only those of the picture itself and of
+the first layer, since deeper ones level off too.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from drivewatch_monitor.scene.training.lessons import LABELLED_SPAN
+
+STEPS, BATCH = 1200, 256
+FARTHEST_SPANS = 4.0
+FAR_FEATURE = 10.0
+
+
+class Beyond(nn.Module):
+    def __init__(self, features: Tensor, units: int) -> None:
+        super().__init__()
+        self.centre = nn.Parameter(features.mean(0), requires_grad=False)
+        self.spread = nn.Parameter(features.std(0) + 0.02, requires_grad=False)
+        self.layers = nn.Sequential(nn.Linear(features.shape[1], 48), nn.ReLU(), nn.Linear(48, units))
+
+    def forward(self, features: Tensor) -> Tensor:
+        values: Tensor = self.layers(((features - self.centre) / self.spread).clamp(-FAR_FEATURE, FAR_FEATURE))
+        return values
+
+
+def fit_beyond(features: Tensor, targets: Tensor, nominal: Tensor) -> Beyond:
+    """`targets` has a column per unit, and NaN for a frame without that label. Rows that are not `nominal` have an
+    overlay, under which a unit should keep to its label.
+    """
+    head, graded, goals = Beyond(features, targets.shape[1]), ~targets.isnan(), targets.nan_to_num()
+    # Each feature's slope against all the labels together, so that a factor is not credited with another's effect.
+    known = goals[nominal] - goals[nominal].mean(0)
+    slopes = torch.linalg.pinv(known, rtol=1e-3) @ (features[nominal] - features[nominal].mean(0))
+    mixing = torch.linalg.pinv(known, rtol=1e-3) @ known  # the rising and the falling unit of one factor move together
+    optimiser = torch.optim.AdamW(head.layers.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 2e-3, total_steps=STEPS)
+    for _ in range(STEPS):
+        rows, unit = torch.randint(len(features), (BATCH,)), torch.randint(targets.shape[1], (BATCH,))
+        move = (torch.rand(BATCH, 1) < 0.4) * (2 * torch.rand(BATCH, 1) - 1) * FARTHEST_SPANS * LABELLED_SPAN
+        move = move / mixing.diagonal()[unit, None].clamp_min(0.1)
+        # Real features do not all keep their slope: some level off, and some steepen.
+        moved = features[rows] + move * slopes[unit] * 2 * torch.rand(BATCH, features.shape[1])
+        errors = nn.functional.smooth_l1_loss(
+            head(moved), goals[rows] + move * mixing[unit], reduction="none", beta=0.05
+        )
+        optimiser.zero_grad()
+        (errors * graded[rows]).mean().backward()
+        optimiser.step()
+        schedule.step()
+    return head.requires_grad_(False).eval()
