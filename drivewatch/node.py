@@ -45,28 +45,34 @@ class Unanswered:
     Waiting is counted from a frame, not from the last answer, so a slow or paused simulator makes nobody late.
     """
 
-    def __init__(self, timeout_s: float) -> None:
-        self.timeout_s = timeout_s
+    def __init__(self, timeout_s: float, interval_s: float = 0.0) -> None:
+        """`interval_s` is for a service with a rate of its own: after an answer, it owes none for that long."""
+        self.timeout_s, self.interval_s = timeout_s, interval_s
+        self.excused_until = -math.inf
         self.run_id = ""
         self.answered = ("", -1)
-        self.waiting: deque[tuple[int, float]] = deque(maxlen=1000)
+        self.waiting: deque[tuple[int, float, float]] = deque(maxlen=1000)
 
     def ask(self, frame: Frame, now: float) -> None:
         if frame.run_id != self.run_id:
             self.run_id = frame.run_id
             self.waiting.clear()
         # Frames and answers travel on different sockets, so an answer can overtake its frame.
-        if self.answered[0] != frame.run_id or self.answered[1] < frame.frame:
-            self.waiting.append((frame.frame, now))
+        if not self._settled(frame.frame, frame.time):
+            self.waiting.append((frame.frame, frame.time, now))
+
+    def _settled(self, frame: int, time: float) -> bool:
+        return self.answered[0] == self.run_id and (frame <= self.answered[1] or time < self.excused_until)
 
     def answer(self, message: Message) -> None:
         self.answered = (message.run_id, message.frame)
-        while self.waiting and message.run_id == self.run_id and self.waiting[0][0] <= message.frame:
+        self.excused_until = message.time + self.interval_s if self.interval_s else -math.inf
+        while self.waiting and self._settled(*self.waiting[0][:2]):
             self.waiting.popleft()
 
     @property
     def due(self) -> float:
-        return self.waiting[0][1] + self.timeout_s if self.waiting else math.inf
+        return self.waiting[0][2] + self.timeout_s if self.waiting else math.inf
 
     def overdue(self, now: float) -> bool:
         return now > self.due

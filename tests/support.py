@@ -114,7 +114,8 @@ class Subscriber:
     def __init__(self, address, prefix="", context=None):
         self.socket = (context or zmq.Context.instance()).socket(zmq.SUB)
         self.socket.linger = self.socket.rcvhwm = 0
-        self.socket.subscribe(prefix)
+        for each in prefix.split() or [""]:
+            self.socket.subscribe(each)
         self.socket.connect(address)
         self.heard = []
 

@@ -1,6 +1,6 @@
 import pytest
 
-from drivewatch.messages import Frame, Heartbeat, Verdict
+from drivewatch.messages import Frame, Heartbeat, ObjectVerdict, Verdict
 from drivewatch_services.live.health import Health
 
 TIMEOUTS = {"bridge": 0.3, "scene-monitor": 0.3}
@@ -8,7 +8,7 @@ TIMEOUTS = {"bridge": 0.3, "scene-monitor": 0.3}
 
 def last_alarm(seconds=3, beats=True, answers=True, latency_ms=2, frames=True, problem=""):
     """One healthy second, and then what the arguments describe."""
-    health, alarms = Health({"bridge": None, "scene-monitor": Verdict}, {"scene-monitor": 30}, TIMEOUTS), []
+    health, alarms = Health({"bridge": None, "scene-monitor": Verdict}, {"scene-monitor": 30}, TIMEOUTS, {}), []
     for number in range(20 * seconds):
         well, frame = number < 20, Frame(frame=number, jpeg=b"")
         inbox = [Heartbeat(service="bridge", problem=problem)]
@@ -40,5 +40,13 @@ def test_a_services_own_trouble_is_passed_on():
 
 
 def test_start_up_is_a_state_of_its_own_but_not_for_ever():
-    health = Health({"bridge": None}, {}, TIMEOUTS)
+    health = Health({"bridge": None}, {}, TIMEOUTS, {})
     assert [health.step([], now)[0].state for now in (100, 110, 140)] == ["starting", "starting", "alarm"]
+
+
+@pytest.mark.parametrize(("last_frame", "stale"), [(10, []), (11, []), (13, ["checker"])])
+def test_a_pause_between_two_looks_makes_a_slower_service_owe_nothing(last_frame, stale):
+    health = Health({"checker": ObjectVerdict}, {"checker": 150}, {"checker": 0.7}, {"checker": 0.1})
+    frames = [Frame(frame=number, time=number / 20, jpeg=b"") for number in range(10, last_frame + 1)]
+    health.step([*frames, ObjectVerdict(**frames[0].origin(), state="clear")], 0)
+    assert health.step([Heartbeat(service="checker")], 5)[0].stale == stale

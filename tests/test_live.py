@@ -167,7 +167,11 @@ def test_a_second_instance_says_so_and_junk_harms_nothing(start, config):
     before = run.services()
     assert "Is another drivewatch running?" in cli("up", "--config", config, ok=False).stderr
     context = zmq.Context.instance()
-    with Subscriber(bus.subscribe) as inside, context.socket(zmq.PUB) as junk, context.socket(zmq.XSUB) as outside:
+    with (
+        Subscriber(bus.subscribe, "control. service. ood.") as inside,
+        context.socket(zmq.PUB) as junk,
+        context.socket(zmq.XSUB) as outside,
+    ):
         junk.linger = outside.linger = 0
         junk.connect(bus.publish)
         outside.connect(bus.gateway)

@@ -20,12 +20,18 @@ RECENT_ANSWERS = 40
 
 class Health(Node):
     def __init__(
-        self, services: dict[str, type[Message] | None], budgets_ms: dict[str, float], timeouts_s: dict[str, float]
+        self,
+        services: dict[str, type[Message] | None],
+        budgets_ms: dict[str, float],
+        timeouts_s: dict[str, float],
+        intervals_s: dict[str, float],
     ) -> None:
-        """`services` gives, for each that should be alive, what it owes for every frame."""
+        """`services` gives, for each that should be alive, what it owes for a frame: for every one, or at an interval."""
         self.services, self.budgets_ms = list(services), budgets_ms
         self.answerers = {model: name for name, model in services.items() if model}
-        self.unanswered = {name: Unanswered(timeouts_s[name]) for name in self.answerers.values()}
+        self.unanswered = {
+            name: Unanswered(timeouts_s[name], intervals_s.get(name, 0)) for name in self.answerers.values()
+        }
         self.late: dict[str, deque[bool]] = {name: deque(maxlen=RECENT_ANSWERS) for name in self.unanswered}
         # A service sends no heartbeat while it works on a frame.
         self.silence_s = {name: max(DEAD_AFTER_S, timeouts_s[name]) for name in services}

@@ -81,7 +81,7 @@ def _health(settings: Settings) -> Node:
 
     budgets_ms = {str(name): budget for name, budget in settings.budgets_ms.items()}
     services = {process.name: process.answers_with for process in processes_for(settings) if process.build}
-    return Health(services, budgets_ms, answer_times_s(settings))
+    return Health(services, budgets_ms, answer_times_s(settings), {"object-checker": 1 / settings.objects.rate_hz})
 
 
 def _dashboard(settings: Settings) -> Node:
