@@ -54,7 +54,9 @@ class Truth(Message):
 
     steering: float | None = Field(None, description="What the autopilot would steer; none in a junction")
     factors: dict[str, float]
-    shift: list[str] = Field([], description="The reasons that the scenario expects; empty when nominal")
+    shift: list[str] | None = Field(
+        None, description="The reasons that the scenario, if any, expects; empty when nominal"
+    )
     boxes: list[Box] | None = None
     lane_offset_m: float = Field(0.0, description="Positive to the right of the lane's centre")
     in_lane: bool = Field(True, description="No part of the car is over a lane line")

@@ -8,7 +8,3 @@ T = TypeVar("T")
 
 class Track(Protocol):
     def __call__(self, items: Iterable[T], label: str, total: int) -> Iterator[T]: ...
-
-
-def silently(items: Iterable[T], label: str, total: int) -> Iterator[T]:
-    return iter(items)

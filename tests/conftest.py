@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,9 @@ from support import Run, free_addresses, write_config
 
 for name in ("CARLA_HOST", "CARLA_PORT", "DRIVEWATCH_CONFIG"):  # a test must never reach the user's own set-up
     os.environ.pop(name, None)
+
+os.environ["OMP_NUM_THREADS"] = "1"  # two tests run at once, and torch's threads spin when they share cores
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on an ignored Ctrl-C
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

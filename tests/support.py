@@ -37,6 +37,10 @@ def cli(*arguments, ok=True, cwd=None):
     return done
 
 
+def silently(items, label, total):
+    return iter(items)
+
+
 def need(present, what):
     """Users' machines may lack it. CI's must not, or a test would pass by never running."""
     if not present:

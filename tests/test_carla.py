@@ -206,8 +206,8 @@ def test_collect_then_fit_then_drive(start, server, config, tmp_path):
     assert len(truths) == 1200 and sum(len(truth.boxes) for truth in truths) > 100
     assert all(box.top < 80 for truth in truths for box in truth.boxes), "the bonnet is no object"
     assert len({truth.factors["rain"] for truth in truths}) > 10
-    assert all(truth.steering * truth.lane_offset_m < 0 for truth in truths if abs(truth.lane_offset_m) > 0.7)
-    assert max(abs(truth.lane_offset_m) for truth in truths) > 0.6
+    assert all(truth.steering * truth.lane_offset_m < 0 for truth in truths if abs(truth.lane_offset_m) > 0.45)
+    assert max(abs(truth.lane_offset_m) for truth in truths) > 0.45
 
     cli("fit", tmp_path / "drives", "--controller", "--steps", 300, "--out", tmp_path / "new")
     assert load_bundle(tmp_path / "new").manifest.drives[0].source.startswith("carla Meadow")

@@ -5,8 +5,7 @@ import pytest
 from drivewatch.drives import footage, open_drive, open_drives
 from drivewatch.errors import UserError
 from drivewatch.images import decode, encode
-from drivewatch.progress import silently
-from support import shades, write_video
+from support import shades, silently, write_video
 
 
 def numbers(drive):

@@ -11,7 +11,6 @@ from drivewatch.errors import UserError
 from drivewatch.labelled.image import LabelledImage
 from drivewatch.messages import Box
 from drivewatch.object_bundle import DETECTOR_MODEL, load_objects
-from drivewatch.progress import silently
 from drivewatch_monitor.objects import protocol
 from drivewatch_monitor.objects.doubts import OnnxDetector
 from drivewatch_monitor.objects.look import Look, softmax
@@ -23,7 +22,7 @@ from drivewatch_monitor.objects.training.perturbation import perturbed_novelty
 from drivewatch_monitor.objects.training.probe import Probe, as_input
 from drivewatch_monitor.objects.truth import TrueBoxes
 from drivewatch_services.objects.scoring import Scorer
-from support import observe, pictures
+from support import observe, pictures, silently
 
 MOBILENET = "fasterrcnn_mobilenet_v3_large_320_fpn"
 VEHICLE = {"vehicle": ["vehicle", "car"]}

@@ -67,7 +67,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
             memory.append({name: process.memory_info().rss / 1e6 for name, process in processes.items()})
             for _, message in inside:
                 if isinstance(message, Truth):
-                    shifts[message.frame] = message.shift
+                    shifts[message.frame] = message.shift or []
                 elif isinstance(message, Steering):
                     latencies[SERVICE_OF[type(message)]].append(message.latency_ms)
                     if isinstance(message, Command):

@@ -72,7 +72,7 @@ def scenario_case(settings: Settings, name: str, scenario: Scenario) -> Result:
     """The autopilot steers, so that a shift which blinds DAVE-II does not also take the car off the road."""
     judge = TimedMonitor(bundle := load_bundle(settings.bundle_path))
     seen = autopilot_drive(EmbeddedWorld(scenario, settings.camera))
-    return score(name, bundle, ((each.frame, judge(each.frame), each.truth.shift) for each in seen if each.truth))
+    return score(name, bundle, ((each.frame, judge(each.frame), each.truth.shift or []) for each in seen if each.truth))
 
 
 def nominal_case(settings: Settings, scenario: Scenario) -> Result:
@@ -89,6 +89,6 @@ def nominal_case(settings: Settings, scenario: Scenario) -> Result:
             keeping.departures += before is not None and before.in_lane and not truth.in_lane
             keeping.largest_offset_m = max(keeping.largest_offset_m, abs(truth.lane_offset_m))
             before = truth
-            yield frame, verdict, truth.shift
+            yield frame, verdict, truth.shift or []
 
     return replace(score(name, bundle, judged()), keeping=keeping)

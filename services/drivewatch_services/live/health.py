@@ -26,7 +26,7 @@ class Health(Node):
         timeouts_s: dict[str, float],
         intervals_s: dict[str, float],
     ) -> None:
-        """`services` gives, for each that should be alive, what it owes for a frame: for every one, or at an interval."""
+        """`services` gives, for each that should be alive, what it owes for each frame or interval."""
         self.services, self.budgets_ms = list(services), budgets_ms
         self.answerers = {model: name for name, model in services.items() if model}
         self.unanswered = {

@@ -62,7 +62,8 @@ class Narrator:
         if self.truth and truth.time > self.truth.time:
             self.speed_mps = (truth.distance_m - self.truth.distance_m) / (truth.time - self.truth.time)
         self.truth = truth
-        self._on_change(truth, f"scenario: {', '.join(truth.shift) or 'nominal'}", "magenta")
+        if truth.shift is not None:
+            self._on_change(truth, f"scenario: {', '.join(truth.shift) or 'nominal'}", "magenta")
 
     def _note_verdict(self, verdict: Verdict) -> None:
         self.latencies_ms["verdict"].append(verdict.latency_ms)

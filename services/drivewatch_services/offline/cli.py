@@ -123,6 +123,8 @@ def replay(
         raise UserError("give either --from or --from-alarm")
     check_output(report, replace, (".html",))
     check_output(alarms, replace, (".json", ".csv"))
+    if alarms and alarms.resolve() in (path.resolve().with_suffix(".csv") for path in paths):
+        raise UserError(f"{alarms} is where a drive's labels go; choose another name for --alarms")
     source = {"kind": "replay", "drive": first, "start_s": start}
     settings = load_settings(config, bundle=bundle and bundle.absolute(), source=source, camera={"fps": fps})
     if objects and not (jsonl and settings.checks_objects and not as_run):
