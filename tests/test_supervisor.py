@@ -98,3 +98,13 @@ def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
     assert speeds[60] > 7
     assert speeds.index(max(speeds)) <= 60 + 0.4 * FPS
     assert speeds[-1] == 0
+
+
+@pytest.mark.parametrize(("reason", "expected"), [("occlusion", (0, 0.1)), ("frozen", (0, 0.1)), ("fog", (0.25, 0.9))])
+def test_a_blinded_camera_stops_the_car_at_once_on_its_last_steering(reason, expected):
+    supervisor = Supervisor(SETTINGS)
+    for number in range(50):
+        origin, blind = {"frame": number, "time": number / FPS}, number >= 45
+        verdict = Verdict(**origin, state="alarm" if blind else "clear", reasons=[reason] * blind)
+        (command,) = supervisor.step([verdict, Steering(**origin, steering=0.9 if blind else 0.1)], number / FPS)
+    assert (command.speed_share, command.steering) == pytest.approx(expected)

@@ -1,10 +1,16 @@
 """The safety supervisor: it passes steering on, and decides how fast the car may go."""
 
+from collections import deque
 from collections.abc import Sequence
+from statistics import fmean
 
 from drivewatch.messages import Command, Frame, Message, Mode, Steering, Verdict
 from drivewatch.node import Node, Unanswered
 from drivewatch.settings import SupervisorSettings
+
+BLINDING = {"occlusion", "frozen"}
+"""Under these the camera no longer shows the road, so what is steered from it means nothing."""
+HELD_OVER_S = 1.0
 
 
 class Supervisor(Node):
@@ -19,6 +25,8 @@ class Supervisor(Node):
         self.steerings = Unanswered(self.settings.timeout_s)
         self.verdict = Verdict(state="starting")
         self.steering = 0.0
+        self.trusted: deque[tuple[float, float]] = deque(maxlen=240)
+        """Times and steering values from before the camera was blinded."""
         self.mode: Mode = "starting"
         self.cause = ""
         self.alarm_began: float | None = None
@@ -45,6 +53,11 @@ class Supervisor(Node):
                 self.steering, steered = message.steering, message
         before = self.mode
         self.mode, self.cause = self._decide(now)
+        if steered and not self._blinded:
+            self.trusted.append((steered.time, steered.steering))
+        elif self._blinded and self.trusted:
+            # A road bends slowly, so the recent mean keeps the lane for as long as braking takes.
+            self.steering = fmean(value for time, value in self.trusted if time > self.trusted[-1][0] - HELD_OVER_S)
         # Without steering to pass on, the stop is still repeated for every frame.
         blind = self.steerings.overdue(now) and any(isinstance(message, Frame) for message in inbox)
         if not (steered or blind or self.mode != before):
@@ -52,6 +65,10 @@ class Supervisor(Node):
         share = self.speed_shares.get(self.mode, 0.0)
         origin = (steered or self.latest).origin()
         return [Command(**origin, steering=self.steering, speed_share=share, mode=self.mode, cause=self.cause)]
+
+    @property
+    def _blinded(self) -> bool:
+        return not BLINDING.isdisjoint(self.verdict.reasons)
 
     def _decide(self, now: float) -> tuple[Mode, str]:
         time, state = self.latest.time, self.verdict.state
@@ -80,7 +97,7 @@ class Supervisor(Node):
     def _during_alarm(self, lasted_s: float) -> Mode:
         settings = self.settings
         if lasted_s < settings.stop_after_s:
-            return "slowed" if self.mode in ("driving", "slowed") else "stopped"
+            return "slowed" if self.mode in ("driving", "slowed") and not self._blinded else "stopped"
         # Weather and camera faults pass by themselves. A strange place does not, as long as the car stands in it.
         creeps, into_cycle_s = divmod(lasted_s - settings.stop_after_s, settings.creep_after_s + settings.creep_s)
         if self.verdict.reasons == ["unknown"] and creeps < settings.creeps and into_cycle_s >= settings.creep_after_s:
