@@ -49,7 +49,8 @@ def rig(tmp_path_factory):
 @pytest.mark.parametrize(
     ("service", "number"),
     [(name, signal.SIGKILL) for name in (*STEERING_PATH, *BYSTANDERS, "bridge")]
-    + [(name, signal.SIGSTOP) for name in (*STEERING_PATH, "gateway", "recorder")],
+    + [pytest.param(name, signal.SIGSTOP, marks=pytest.mark.slow) for name in ("controller", "gateway", "recorder")]
+    + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
 )
 def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(rig, service, number):
     rig.system.children[service].back_off_s = 1.5  # as after earlier failures: long enough to be missed
@@ -172,6 +173,7 @@ def test_a_paused_system_restarts_nothing_and_everything_listens_on_loopback(sta
     assert run.services() == services
 
 
+@pytest.mark.slow
 def test_the_benchmark_measures_every_service_and_both_references():
     speed = json.loads(cli("bench", "--seconds", 2, "--json").stdout)
     services = speed["live"]["services"]

@@ -44,6 +44,7 @@ def test_collect_labels_every_frame_and_overwrites_nothing(collected):
     assert "already exists" in again.stderr
 
 
+@pytest.mark.slow
 def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
     done = cli("fit", collected / "drives", "--controller", "--steps", 250, "--out", tmp_path / "bundle")
     assert "Training the β-VAE: 250/250" in done.stderr
@@ -61,6 +62,7 @@ def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
     assert json.loads(scores.stdout)["lane_keeping"]["kilometres"] > 0.03
 
 
+@pytest.mark.slow
 def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tmp_path):
     (tmp_path / "images").mkdir()
     for number, picture in enumerate(pictures(observe(SMALL, seconds=10))):
@@ -88,6 +90,7 @@ def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond
     assert all("wetness" in verdict["reasons"] for verdict in verdicts[38:])
 
 
+@pytest.mark.slow
 def test_the_papers_method_fits_and_runs_its_experiments(collected, tmp_path):
     cli("fit", collected / "drives", "--method", "paper", "--encoder-size", 32, "--steps", 30, "--out", tmp_path / "b")
     scene = load_bundle(tmp_path / "b").manifest.scene

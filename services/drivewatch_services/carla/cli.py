@@ -26,7 +26,7 @@ def prepare(
     end_on_sigterm()
     settings = load_settings(config, bundle=bundle, source={"kind": "carla"})
     if objects:
-        os.nice(19)  # it runs beside the live services
+        os.nice(10)  # it runs beside the live services
     (prepare_objects if objects else prepare_scene)(settings)
 
 
