@@ -121,6 +121,10 @@ class MissedBox(Box):
     doubt: float = Field(description="1 - p for a proposal; the track's last confidence for one that vanished")
 
 
+def name_suspects(false: list[CheckedBox], missed: list[MissedBox]) -> list[str]:
+    return sorted({f"false {box.label}" for box in false} | {f"missed {box.label}" for box in missed})
+
+
 class ObjectVerdict(Status):
     boxes: list[CheckedBox] = []
     misses: list[MissedBox] = []
@@ -132,8 +136,7 @@ class ObjectAlarm(Alarm):
     missed_boxes: list[MissedBox] = []
 
     def suspects(self) -> list[str]:
-        false, missed = {box.label for box in self.false_boxes}, {box.label for box in self.missed_boxes}
-        return sorted([*(f"false {label}" for label in false), *(f"missed {label}" for label in missed)])
+        return name_suspects(self.false_boxes, self.missed_boxes)
 
 
 class Heartbeat(Message):

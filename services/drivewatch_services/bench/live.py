@@ -11,11 +11,10 @@ from drivewatch.messages import Command, HealthAlarm, ObjectAlarm, ObjectVerdict
 from drivewatch.settings import Settings
 from drivewatch_services.bench.rig import Rig, Spread, rigged
 from drivewatch_services.evaluation.scoring import score_case
-from drivewatch_services.live.processes import BRIDGE
+from drivewatch_services.live.processes import BRIDGE, SERVICE_OF
 from drivewatch_services.terminal import track
 
 WARM_UP_S, SLICE_S, IDLE_S = 3.0, 5.0, 3.0
-SERVICE_OF = {Verdict: "scene-monitor", ObjectVerdict: "object-checker", Steering: "controller", Command: "supervisor"}
 
 
 class Service(BaseModel):

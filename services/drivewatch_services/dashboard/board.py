@@ -25,7 +25,7 @@ from drivewatch.node import Node
 from drivewatch.settings import Settings
 from drivewatch.topics import TOPIC_OF
 from drivewatch_services.dashboard.server import PageServer
-from drivewatch_services.live.processes import PROCESSES
+from drivewatch_services.live.processes import SERVICE_OF
 from drivewatch_services.reports.causes import outlined
 
 PLOTTED_VERDICTS, KEPT_FRAMES, KEPT_LATENCIES, KEPT_ALARMS = 400, 20, 200, 50
@@ -49,7 +49,6 @@ class Board(Node):
         self.latest: dict[type[Message], tuple[Message, float]] = {}
         self.frames: deque[Frame] = deque(maxlen=KEPT_FRAMES)
         self.verdicts: deque[tuple[float, dict[str, tuple[float, float]]]] = deque(maxlen=PLOTTED_VERDICTS)
-        self.answerers = {process.answers_with: name for name, process in PROCESSES.items() if process.answers_with}
         self.latencies: dict[str, deque[float]] = {}
         self.beats: dict[str, tuple[Heartbeat, float]] = {}
         self.entries: deque[tuple[Entry, bytes]] = deque(maxlen=KEPT_ALARMS)
@@ -65,7 +64,7 @@ class Board(Node):
 
     def _note(self, message: Message, now: float) -> None:
         self.latest[type(message)] = message, now
-        if name := self.answerers.get(type(message)):
+        if name := SERVICE_OF.get(type(message)):
             self.latencies.setdefault(name, deque(maxlen=KEPT_LATENCIES)).append(message.latency_ms)
         if isinstance(message, Frame):
             self.frames.append(message)
@@ -132,7 +131,6 @@ class Board(Node):
             "topics": topics,
             "picture": base64.b64encode(picture.jpeg).decode() if picture else None,
             "boxed": boxed is not None,
-            "look_s": 1 / self.settings.objects.rate_hz,
             "history": verdicts,
             "alarms": entries,
             "latencies": {

@@ -125,6 +125,7 @@ PROCESSES = {
         Process(BRIDGE, 2, _bridge, (Command,)),
     )
 }
+SERVICE_OF = {process.answers_with: name for name, process in PROCESSES.items() if process.answers_with}
 
 
 def processes_for(settings: Settings) -> list[Process]:

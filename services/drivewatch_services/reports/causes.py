@@ -3,7 +3,7 @@
 import cv2
 
 from drivewatch.images import Image
-from drivewatch.messages import CheckedBox, MissedBox, ObjectVerdict, Verdict
+from drivewatch.messages import CheckedBox, MissedBox, ObjectVerdict, Verdict, name_suspects
 
 FALSE_BGR, MISSED_BGR = (0, 150, 255), (60, 60, 255)
 
@@ -11,8 +11,7 @@ FALSE_BGR, MISSED_BGR = (0, 150, 255), (60, 60, 255)
 def causes(verdict: Verdict | ObjectVerdict) -> list[str]:
     if isinstance(verdict, Verdict):
         return verdict.reasons
-    false = {f"false {box.label}" for box in verdict.boxes if box.flagged}
-    return sorted(false | {f"missed {box.label}" for box in verdict.misses})
+    return name_suspects([box for box in verdict.boxes if box.flagged], verdict.misses)
 
 
 def outlined(picture: Image, boxes: list[CheckedBox], misses: list[MissedBox]) -> Image:
