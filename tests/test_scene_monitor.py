@@ -17,21 +17,21 @@ def episode(conditions, **timing):
 @pytest.mark.parametrize(
     ("conditions", "expected"),
     [
-        ({"rain": 0.9}, {"rain"}),
-        ({"illumination": 0.35}, {"illumination"}),
-        ({"illumination": 1.9}, {"illumination"}),
-        ({"rain": 0.9, "illumination": 0.4}, {"rain", "illumination"}),
-        ({"fog": 0.4}, {"fog"}),
-        ({"blur": 0.15}, {"blur"}),
-        ({"noise": 0.3}, {"noise"}),
-        ({"occlusion": 0.3}, {"occlusion"}),
+        ({"rain": 0.9}, ["rain"]),
+        ({"illumination": 0.35}, ["illumination"]),
+        ({"illumination": 1.9}, ["illumination"]),
+        ({"rain": 0.9, "illumination": 0.4}, ["rain", "illumination"]),
+        ({"fog": 0.4}, ["fog"]),
+        ({"blur": 0.15}, ["blur"]),
+        ({"noise": 0.3}, ["noise"]),
+        ({"occlusion": 0.3}, ["occlusion"]),
         ({"frozen": True}, {"frozen"}),
     ],
     ids=str,
 )
 def test_a_shift_is_caught_named_and_cleared(shipped, conditions, expected):
     verdicts = judge(shipped, observe(seconds=5, episodes=episode(conditions)))
-    assert all(set(verdict.reasons) == expected for verdict in verdicts[56:80])
+    assert all(set(verdict.reasons) == set(expected) for verdict in verdicts[56:80])
     assert all(verdict.state == "clear" for verdict in verdicts[3:50] + verdicts[86:])
 
 
