@@ -1,4 +1,4 @@
-"""A bundle is a folder of fitted models and arrays, with a manifest that vouches for each file."""
+"""A bundle is a folder of fitted models and arrays, with a manifest that vouches for each file and for itself."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from drivewatch.errors import UserError, explain
 from drivewatch.manifest import FORMAT_VERSION, Manifest, Section
 
-MANIFEST = "manifest.json"
+MANIFEST, CHECKSUM = "manifest.json", "checksum"
 SCENE_MODEL = "scene.onnx"
 SCENE_CALIBRATION = "scene-calibration.npz"
 CONTROLLER_MODEL = "controller.onnx"
@@ -50,6 +50,11 @@ def save_bundle(bundle: Bundle, folder: Path, replace: bool = False) -> None:
     write_folder(folder, bundle.manifest, bundle.files)
 
 
+def _checksum(fields: object) -> str:
+    """Of the values alone, so that other line ends or indentation change nothing."""
+    return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
+
+
 def read_manifest(folder: Path, model: type[M]) -> M:
     path = folder / MANIFEST
     if not path.is_file():
@@ -58,6 +63,8 @@ def read_manifest(folder: Path, model: type[M]) -> M:
         fields = json.loads(path.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} has bundle format {fields['format_version']}; it needs a newer drivewatch")
+        if fields.pop(CHECKSUM, None) not in (None, _checksum(fields)):
+            raise UserError(f"{path} is damaged: it does not match its checksum")
         return model.model_validate(fields)
     except ValidationError as error:
         raise UserError(f"{path} is damaged: {explain(error)}") from error
@@ -93,7 +100,8 @@ def write_folder(folder: Path, manifest: Section, files: dict[str, bytes]) -> No
     """Write beside the destination and rename, so that the folder appears whole or not at all."""
     folder = folder.resolve()
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
-    text = manifest.model_copy(update={"sha256": hashes}).model_dump_json(indent=1) + "\n"
+    fields = manifest.model_dump(mode="json") | {"sha256": hashes}
+    text = json.dumps(fields | {CHECKSUM: _checksum(fields)}, indent=1) + "\n"
     scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
     new, old = scratch / "new", scratch / "old"
     try:

@@ -90,5 +90,5 @@ def relabelled(bundle, folder, source="carla Meadow fov=90 camera=2,1.6"):
     manifest = json.loads((folder / "manifest.json").read_text())
     for drive in manifest["drives"]:
         drive["source"] = source
-    (folder / "manifest.json").write_text(json.dumps(manifest))
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"checksum": None}))
     return folder

@@ -31,6 +31,20 @@ def test_a_truncated_or_missing_file_is_named(saved, name):
         load_bundle(saved)
 
 
+def test_a_changed_threshold_is_damage_unless_the_checksum_went_with_it(shipped, saved):
+    path = saved / "manifest.json"
+    fields = json.loads(path.read_text())
+    path.write_text(json.dumps(fields, indent=4), encoding="utf-8-sig", newline="\r\n")
+    assert load_bundle(saved) == shipped
+    fields["scene"]["channels"]["rain"]["threshold"] = 99.0
+    path.write_text(json.dumps(fields))
+    with pytest.raises(UserError, match=r"manifest\.json is damaged"):
+        load_bundle(saved)
+    del fields["checksum"]
+    path.write_text(json.dumps(fields))
+    assert load_bundle(saved).manifest.scene.channels["rain"].threshold == 99
+
+
 def test_a_newer_format_is_refused(saved):
     (saved / "manifest.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(UserError, match="newer drivewatch"):

@@ -31,7 +31,8 @@ def page():
 def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, config, tmp_path, defaults):
     shutil.copytree(defaults.bundle_path, tmp_path / "bundle")
     manifest = tmp_path / "bundle" / "manifest.json"
-    manifest.write_text(manifest.read_text().replace('"rain"', json.dumps(MARKUP)))
+    fields = json.loads(manifest.read_text().replace('"rain"', json.dumps(MARKUP)))
+    manifest.write_text(json.dumps(fields | {"checksum": None}))
     (tmp_path / "wet.toml").write_text("lead_car = true\n[[episodes]]\nstart_s = 4\nset = { rain = 0.9 }\n")
     run = start("up", "--config", config, "--bundle", tmp_path / "bundle", "--scenario", tmp_path / "wet.toml")
     services, url = run.services(), load_settings(config).dashboard.url

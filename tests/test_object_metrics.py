@@ -16,7 +16,7 @@ from sklearn.svm import OneClassSVM
 from torchvision import ops
 
 from drivewatch_monitor.objects import boxes, metrics, scores
-from drivewatch_monitor.objects.doubts import p_values
+from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.objects.look import softmax
 from drivewatch_monitor.objects.training import thesis
 
@@ -136,5 +136,5 @@ def test_softmax_still_ranks_where_its_chance_rounds_to_one():
 @pytest.mark.parametrize("size", [10, 19, 200])
 def test_the_conformal_threshold_keeps_its_rate(size):
     draws = np.random.default_rng(size).normal(size=(4000, size + 1))
-    flagged = np.mean([p_values(np.sort(each[1:]), each[:1])[0] <= 0.05 for each in draws])
+    flagged = np.mean([p_value(np.sort(each[1:]), each[:1])[0] <= 0.05 for each in draws])
     assert flagged == pytest.approx(int(0.05 * (size + 1)) / (size + 1), abs=0.012)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy.stats import poisson
 
 from drivewatch.rates import poisson_interval
-from drivewatch_monitor.scene.statistics import Cusum, log_mixture_martingale, p_value, surprise
+from drivewatch_monitor.conformal import p_value
+from drivewatch_monitor.scene.statistics import Cusum, log_mixture_martingale, surprise
 
 scores = st.lists(st.integers(-20, 20).map(float), min_size=1, max_size=60).map(np.sort)
 

@@ -23,7 +23,7 @@ class VideoDrive(Drive):
     def _open(self) -> Iterator[av.container.InputContainer]:
         try:
             # An absolute path, so that FFmpeg does not take a name with a colon for a protocol.
-            with av.open(str(self.path.resolve())) as container:
+            with av.open(str(self.path.resolve()), metadata_errors="replace") as container:
                 yield container
         except av.FFmpegError as error:
             raise UserError(f"{self.path} is cut short, damaged or not a video: {error.strerror}") from error
@@ -36,9 +36,10 @@ class VideoDrive(Drive):
         with self._open() as container:
             stream = container.streams.video[0]
             fps = float(stream.average_rate or DEFAULT_FPS)
-            packets, index, start = 0, 0, None
+            packets, shown, index, start = 0, 0, 0, None
             for packet in container.demux(stream):
                 packets += packet.size > 0
+                shown += packet.size > 0 and not packet.is_discard  # an editor's trim keeps frames that it hides
                 for picture in packet.decode():
                     time = index / fps if picture.pts is None else picture.time
                     start = time if start is None else start
@@ -46,3 +47,5 @@ class VideoDrive(Drive):
                     index += 1
             if packets < stream.frames:
                 raise UserError(f"{self.path} is cut short: it holds {packets} of its {stream.frames} frames")
+            lost = f"{shown - index} of its {shown} frames are damaged and gave no picture, so later ones count lower"
+            self.notes = [lost] * (index < shown)

@@ -9,6 +9,7 @@ from drivewatch.images import Image, size_of
 from drivewatch.inference import open_session
 from drivewatch.messages import CheckedBox, MissedBox
 from drivewatch.object_bundle import SCORE_ARRAYS, TASKS, Detector, ObjectBundle, Task
+from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.objects.boxes import Array, suppress
 from drivewatch_monitor.objects.look import FINAL_NMS, Look, scaled
 from drivewatch_monitor.objects.scores import SCORES, check_fitted, fitted_part
@@ -26,11 +27,6 @@ class OnnxDetector:
         picture, scale = scaled(picture, self.detector)
         values = self.session.run(None, {"picture": picture[None]})
         return Look(self.detector, size_of(picture), scale, dict(zip(self.outputs, values, strict=True)))
-
-
-def p_values(calibration: Array, novelty: Array) -> Array:
-    """(calibration scores at or above this one + 1) / (N + 1), for sorted calibration scores."""
-    return (len(calibration) - calibration.searchsorted(novelty) + 1) / (len(calibration) + 1)
 
 
 def read_arrays(objects: ObjectBundle) -> dict[str, Array]:
@@ -51,7 +47,7 @@ class Doubter:
         novelty = self.score(look, task, self.fitted[task])
         if not np.isfinite(novelty).all():
             raise ValueError("the detector's outputs are not finite")
-        return p_values(self.fitted[task]["calibration"], novelty)
+        return p_value(self.fitted[task]["calibration"], novelty)
 
     def boxes(self, look: Look) -> list[CheckedBox]:
         return [

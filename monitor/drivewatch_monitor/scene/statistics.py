@@ -1,4 +1,4 @@
-"""Conformal p-values, the mixture martingale and CUSUM."""
+"""The surprise of a score, the mixture martingale and CUSUM."""
 
 import math
 from dataclasses import dataclass
@@ -6,12 +6,9 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from drivewatch_monitor.conformal import p_value
+
 TAIL_SHARE = 0.1
-
-
-def p_value(calibration: NDArray[Any], score: float) -> float:
-    """p = (calibration scores at or above this one + 1) / (N + 1), for sorted calibration scores."""
-    return (len(calibration) - int(calibration.searchsorted(score)) + 1) / (len(calibration) + 1)
 
 
 def tail_start(calibration: NDArray[Any]) -> float:

@@ -13,6 +13,7 @@ from drivewatch.images import decode, resize
 from drivewatch.inference import Network
 from drivewatch.messages import Frame
 from drivewatch.settings import CameraSettings
+from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.scene.monitor import SceneMonitor
 from drivewatch_monitor.scene.view import view
 from drivewatch_services.bench.rig import Spread, free_ports
@@ -79,7 +80,6 @@ def papers_pipeline(frames: list[Frame]) -> Spread:
     import torch
     from scipy.integrate import quad
 
-    from drivewatch_monitor.scene.statistics import p_value
     from drivewatch_monitor.scene.training.paper import WINDOW
     from drivewatch_monitor.scene.training.paper_vae import AUTHORS_SIZE, PaperVae
     from drivewatch_monitor.scene.training.vae import unit_kl

@@ -3,7 +3,6 @@
 Each service imports its own code only when it starts, so no process pays for another's libraries.
 """
 
-import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,8 +15,6 @@ from drivewatch.topics import PUBLIC, TOPIC_OF
 
 PROXY, BRIDGE, RECORDER = "proxy", "bridge", "recorder"
 BRIDGE_TIDYING_S = 8.0
-BACKGROUND = 10
-"""The niceness of services outside the steering path, for where cores are few."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,8 @@ class Process:
     """What it owes for each frame."""
     wanted: Callable[[Settings], bool] = lambda settings: True
     every_frame: bool = False
+    background: bool = False
+    """Neither the verdict nor the command waits for it, so it gives way to them."""
 
 
 def _bridge(settings: Settings) -> Node:
@@ -60,7 +59,6 @@ def _scene_monitor(settings: Settings) -> Node:
 def _object_checker(settings: Settings) -> Node:
     from drivewatch_monitor.objects.checker import checker_for
 
-    os.nice(BACKGROUND)
     return checker_for(settings)
 
 
@@ -87,14 +85,12 @@ def _health(settings: Settings) -> Node:
 def _dashboard(settings: Settings) -> Node:
     from drivewatch_services.dashboard.board import Board
 
-    os.nice(BACKGROUND)
     return Board(settings)
 
 
 def _recorder(settings: Settings) -> Node:
     from drivewatch_services.live.recorder import Recorder
 
-    os.nice(BACKGROUND)
     return Recorder(Path(settings.recording.path), settings.recording.max_mb)
 
 
@@ -104,6 +100,10 @@ def _steers(settings: Settings) -> bool:
 
 def _checks_objects(settings: Settings) -> bool:
     return settings.checks_objects
+
+
+def _shows(settings: Settings) -> bool:
+    return settings.dashboard.enabled
 
 
 def _records(settings: Settings) -> bool:
@@ -119,9 +119,9 @@ PROCESSES = {
         Process("scene-monitor", 1, _scene_monitor, (Frame,), answers_with=Verdict),
         Process("controller", 1, _controller, (Frame,), answers_with=Steering, wanted=_steers),
         Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
-        Process("object-checker", 1, _object_checker, (Frame,), answers_with=ObjectVerdict, wanted=_checks_objects),
-        Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=lambda s: s.dashboard.enabled),
-        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
+        Process("object-checker", 1, _object_checker, (Frame,), ObjectVerdict, _checks_objects, background=True),
+        Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=_shows, background=True),
+        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True, background=True),
         Process(BRIDGE, 2, _bridge, (Command,)),
     )
 }

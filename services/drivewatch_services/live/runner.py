@@ -1,5 +1,6 @@
 """Puts any node on the bus."""
 
+import os
 import secrets
 import signal
 import threading
@@ -18,6 +19,7 @@ from drivewatch_services.live.proxy import run_proxy
 
 HEARTBEAT_S = 0.2
 IDLE_STEP_S = 0.1
+BACKGROUND_NICENESS = 10
 
 
 def stop_on_signals() -> threading.Event:
@@ -32,6 +34,8 @@ def serve(process: Process, settings: Settings, stop: threading.Event, ready: Ca
     if process.build is None:
         run_proxy(settings.bus, stop, ready)
         return
+    if process.background:
+        os.nice(BACKGROUND_NICENESS)
     try:
         with (
             closing(process.build(settings)) as node,

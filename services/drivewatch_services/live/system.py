@@ -35,10 +35,11 @@ class Child:
         self.ready_s: float | None = None
         """How long it took to be ready."""
         self.complaint = ""
-        # -P keeps the user's own modules off the path. A new session keeps Ctrl-C away, so that we choose the order.
+        # -P keeps the user's own modules off the path. A group of its own keeps Ctrl-C away, so that we choose the order.
+        # A session of its own would too, but Linux shares the cores evenly between sessions, whatever their niceness.
         command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", self.process.name]
         self.popen = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, start_new_session=True
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
         )
         self.listener = threading.Thread(target=self._converse, args=(self.popen,), daemon=True)
         self.listener.start()

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from drivewatch.object_bundle import TASKS, ObjectManifest, Task
 from drivewatch_monitor.objects import metrics
 from drivewatch_monitor.objects.boxes import Array
-from drivewatch_monitor.objects.doubts import p_values
+from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.objects.protocol import KINDS, RIGHT_IOU
 from drivewatch_monitor.objects.scores import COMBINED, SOFTMAX
 from drivewatch_monitor.objects.training.sightings import Table
@@ -113,7 +113,7 @@ def _task(task: Task, tables: list[Table], weights: Array, scorer: Scorer, manif
     known = [end for end in (ours.low, ours.high, theirs.low, theirs.high) if end is not None]
     counted, wrong_rows = column(tables, "counted"), column(tables, "wrong")
     calibration = scorer.fitted[task, COMBINED]["calibration"]
-    flagged = p_values(calibration, column(tables, COMBINED)) <= manifest.wrongly_flagged
+    flagged = p_value(calibration, column(tables, COMBINED)) <= manifest.wrongly_flagged
 
     def per_image(rows: Array) -> Array:
         return np.bincount(owners(tables), rows & counted, len(tables))

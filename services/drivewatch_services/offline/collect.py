@@ -46,9 +46,12 @@ def plan_drives(settings: Settings, out: Path) -> dict[Path, Scenario]:
 
 def _simulators(settings: Settings, scenarios: list[Scenario]) -> Generator[Simulator, None, None]:
     if settings.source.kind == "embedded":
+        from drivewatch_sim.embedded.scenery import scenery_named
         from drivewatch_sim.embedded.world import EmbeddedWorld
 
-        yield from [EmbeddedWorld(scenario, settings.camera) for scenario in scenarios]
+        for scenario in scenarios:  # a mistyped name is refused before the first drive
+            scenery_named(scenario.scenery)
+        yield from (EmbeddedWorld(scenario, settings.camera) for scenario in scenarios)
         return
     require_extra("carla")
     from drivewatch_sim.carla.source import CarlaSource

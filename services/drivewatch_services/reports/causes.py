@@ -1,8 +1,9 @@
 """What a verdict blames, in words and drawn on its picture."""
 
 import cv2
+import numpy as np
 
-from drivewatch.images import Image
+from drivewatch.images import Image, size_of
 from drivewatch.messages import CheckedBox, MissedBox, ObjectVerdict, Verdict, name_suspects
 
 FALSE_BGR, MISSED_BGR = (0, 150, 255), (60, 60, 255)
@@ -17,5 +18,6 @@ def causes(verdict: Verdict | ObjectVerdict) -> list[str]:
 def outlined(picture: Image, boxes: list[CheckedBox], misses: list[MissedBox]) -> Image:
     for suspects, colour in (([box for box in boxes if box.flagged], FALSE_BGR), (misses, MISSED_BGR)):
         for box in suspects:
-            cv2.rectangle(picture, (round(box.left), round(box.top)), (round(box.right), round(box.bottom)), colour, 2)
+            edges = np.clip([box.left, box.top, box.right, box.bottom], 0, 2 * size_of(picture)).round().astype(int)
+            cv2.rectangle(picture, edges[:2].tolist(), edges[2:].tolist(), colour, 2)
     return picture
