@@ -14,6 +14,8 @@ class Node(ABC):
     """When the node next needs a step, even if no message arrives."""
     finished: bool = False
     starting: bool = False
+    dropped: int = 0
+    """Frames whose picture it could not use."""
     problem: str = ""
     """Trouble that the node survives, for its heartbeat to report."""
 

@@ -13,10 +13,10 @@ from drivewatch_services.bench.rig import free_ports
 from support import ROOT, need
 
 OTHER_CLIENT = """
-import carla, select, sys
+import carla, select, sys, time
 client = carla.Client("127.0.0.1", int(sys.argv[1]), 1)
 client.set_timeout(30)
-ticks = sys.argv[2] == "ticks"
+ticks, delay_s = sys.argv[2] == "ticks", float(sys.argv[3])
 def spawn():
     world = client.get_world()
     if ticks:
@@ -28,6 +28,7 @@ def spawn():
     return world, world.spawn_actor(blueprint, world.get_map().get_spawn_points()[3])
 world, hero = spawn()
 print("ready", flush=True)
+time.sleep(delay_s)
 while True:
     if ticks:
         world.tick()
@@ -63,8 +64,8 @@ class Server:
         self.process = self._start(ROOT / "tests" / "standin.py", self.port)
         return self
 
-    def other_client(self, ticks):
-        process = self._start("-c", OTHER_CLIENT, self.port, "ticks" if ticks else "watches")
+    def other_client(self, ticks, delay_s=0):
+        process = self._start("-c", OTHER_CLIENT, self.port, "ticks" if ticks else "watches", delay_s)
         return lambda order: print(order, file=process.stdin, flush=True)
 
     def state(self, **faults):

@@ -1,7 +1,6 @@
 """The real CARLA client, against the stand-in server."""
 
 import signal
-import time
 
 import pytest
 
@@ -156,16 +155,17 @@ def test_beside_another_client_it_only_watches_and_attaches_again(start, server,
     assert server.roles() == ["hero"] and "control" not in server.state()["calls"]
 
 
-def test_it_gives_way_to_a_client_that_comes_later(start, server, config):
+@pytest.mark.parametrize(("ticks", "delay_s"), [(True, 0), (True, 1.3), (False, 0)], ids=["ticks", "soon", "never"])
+def test_it_gives_way_to_a_client_that_comes_later(start, server, config, ticks, delay_s):
     server.start()
     run = start("up", "--config", config)
     moving(server)
-    server.other_client(ticks=True)
+    server.other_client(ticks, delay_s)
     run.says("watching vehicle")
     assert server.roles() == ["drivewatch", "hero"]
     frame = server.state()["frame"]
-    time.sleep(0.5)
-    assert server.state()["frame"] > frame and server.state()["synchronous"]
+    eventually(lambda: server.state()["frame"] > frame)
+    assert server.state()["synchronous"] == ticks
 
 
 def test_what_cannot_work_is_refused_with_the_remedy(server, config, defaults, tmp_path):

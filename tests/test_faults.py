@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import resource
 import signal
 import struct
@@ -107,7 +108,9 @@ def test_junk_is_counted_and_dropped_and_stalled_readers_delay_nobody(start, con
             junk.send_multipart(pack(frame))
             return any("larger than" in message.get("problem", "") for _, message in outside.drain())
 
+        before = beats.next("service.heartbeat", service="scene-monitor")["dropped"]
         eventually(refused)
+        eventually(lambda: beats.next("service.heartbeat", service="scene-monitor")["dropped"] > before)
         junk.send_multipart([b"camera.frame", bytes(MAX_MESSAGE_BYTES + 1)])
         for address in (bus.gateway, bus.subscribe):
             subprocess.run([sys.executable, "-c", HUGE_SUBSCRIPTION, address], check=True)
@@ -155,6 +158,27 @@ def test_a_full_disk_ends_the_recording_with_an_alarm_and_the_car_drives_on(star
         subscriber.next("alarm.ood", state="clear")
     assert alive(recorder) and run.output.rpartition("car ")[2].startswith("driving")
     assert len(list(Recording(tmp_path / "run.mcap").messages([Verdict]))) > 10
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="with one core there is none to keep clear")
+def test_one_core_is_kept_for_the_verdict_until_another_service_is_pressed(start, config):
+    config.write_text(config.read_text() + "[budgets_ms]\ncontroller = 0.1\nsupervisor = 1e6\n")
+    run, cores = start("up", "--config", config), sorted(os.sched_getaffinity(0))
+    services = run.services()
+    eventually(lambda: services["controller"].cpu_affinity() == cores)
+    assert all(services[name].cpu_affinity() == cores for name in ("proxy", "scene-monitor", "gateway"))
+    assert all(services[name].cpu_affinity() == cores[:-1] for name in ("bridge", "supervisor", "dashboard"))
+    assert services["object-checker"].nice() > services["controller"].nice()
+    assert {os.getsid(each.pid) for each in services.values()} == {os.getsid(0)}, "niceness counts within a session"
+
+
+def test_killing_the_launcher_leaves_no_orphan_even_among_frozen_services(start, config):
+    run = start("up", "--config", config)
+    services = run.services()
+    services["controller"].suspend()
+    eventually(lambda: services["controller"].status() == psutil.STATUS_STOPPED)
+    run.popen.kill()
+    eventually(lambda: not any(map(alive, services.values())))
 
 
 def test_a_paused_system_restarts_nothing_and_everything_listens_on_loopback(start, config):

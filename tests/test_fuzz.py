@@ -71,7 +71,9 @@ def test_a_video_plays_whatever_the_encoding_of_its_tags(tmp_path, clip, tag):
 
 
 @pytest.mark.parametrize(
-    ("name", "load"), [("default.toml", load_settings), ("scenarios/demo.toml", load_scenario)], ids=["settings", "demo"]
+    ("name", "load"),
+    [("default.toml", load_settings), ("scenarios/demo.toml", load_scenario)],
+    ids=["settings", "demo"],
 )
 @given(DAMAGE)
 def test_a_damaged_settings_or_scenario_file_loads_or_is_named(tmp_path_factory, name, load, damage):

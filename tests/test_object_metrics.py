@@ -15,8 +15,8 @@ from sklearn import metrics as sk
 from sklearn.svm import OneClassSVM
 from torchvision import ops
 
-from drivewatch_monitor.objects import boxes, metrics, scores
 from drivewatch_monitor.conformal import p_value
+from drivewatch_monitor.objects import boxes, metrics, scores
 from drivewatch_monitor.objects.look import softmax
 from drivewatch_monitor.objects.training import thesis
 

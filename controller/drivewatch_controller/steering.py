@@ -40,7 +40,7 @@ class SteeringController(Node):
                 try:
                     steering = float(self.network(road_view(decode_as(frame.jpeg, self.camera)))[0])
                 except ValueError as error:
-                    self.problem = str(error)
+                    self.problem, self.dropped = str(error), self.dropped + 1
                     continue
                 self.problem = "" if math.isfinite(steering) else "the steering network's output is not finite"
                 if not self.problem:

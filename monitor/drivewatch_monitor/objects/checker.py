@@ -71,6 +71,7 @@ class ObjectChecker(Node):
         try:
             self.latest = self._check(frame)
         except ValueError as error:
+            self.dropped += 1
             self.latest = ObjectVerdict(**frame.origin(), state="unavailable", problem=str(error))
         return self.latest
 

@@ -50,6 +50,7 @@ class SceneMonitor(Node):
         try:
             picture = view(decode_as(frame.jpeg, self.camera), self.scene.view, self.scene.method)
         except ValueError as error:
+            self.dropped += 1
             return Verdict(**frame.origin(), state="unavailable", problem=str(error))
         scores = self.encoder(picture)
         if not np.isfinite(scores).all():

@@ -66,9 +66,7 @@ class Rig:
         inside: Heard = []
         deadline, done = time.monotonic() + seconds, False
         while not done and time.monotonic() < deadline:
-            # In batches, so that this process does not compete with those it measures at the moment of a frame.
-            time.sleep(0.11)
-            for message in self.system.tend(0):
+            for message in self.system.tend():
                 inside.append(
                     (
                         time.monotonic(),

@@ -28,7 +28,7 @@ def launch(settings: Settings) -> None:
             if settings.dashboard.open_browser and _on_a_desktop():
                 threading.Thread(target=webbrowser.open, args=(settings.dashboard.url,), daemon=True).start()
         while system.running:
-            narrator.show(system.tend(0.05))
+            narrator.show(system.tend())
         narrator.show(system.end_source())
         narrator.sum_up()
 

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from drivewatch.messages import Command, Frame, Heartbeat, Message, ObjectVerdict, Steering, Truth, Verdict
 from drivewatch.node import Node
@@ -28,8 +29,8 @@ class Process:
     """What it owes for each frame."""
     wanted: Callable[[Settings], bool] = lambda settings: True
     every_frame: bool = False
-    background: bool = False
-    """Neither the verdict nor the command waits for it, so it gives way to them."""
+    path: Literal["verdict", "command", "background"] = "command"
+    """What waits for it. Each gives way to those before."""
 
 
 def _bridge(settings: Settings) -> Node:
@@ -113,15 +114,15 @@ def _records(settings: Settings) -> bool:
 PROCESSES = {
     process.name: process
     for process in (
-        Process(PROXY, 0),
-        Process("gateway", 1, _gateway, PUBLIC),
+        Process(PROXY, 0, path="verdict"),
+        Process("gateway", 1, _gateway, PUBLIC, path="verdict"),
         Process("health", 1, _health, (Heartbeat, Frame, Steering, Verdict, ObjectVerdict, Command)),
-        Process("scene-monitor", 1, _scene_monitor, (Frame,), answers_with=Verdict),
+        Process("scene-monitor", 1, _scene_monitor, (Frame,), answers_with=Verdict, path="verdict"),
         Process("controller", 1, _controller, (Frame,), answers_with=Steering, wanted=_steers),
         Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
-        Process("object-checker", 1, _object_checker, (Frame,), ObjectVerdict, _checks_objects, background=True),
-        Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=_shows, background=True),
-        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True, background=True),
+        Process("object-checker", 1, _object_checker, (Frame,), ObjectVerdict, _checks_objects, path="background"),
+        Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=_shows, path="background"),
+        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True, path="background"),
         Process(BRIDGE, 2, _bridge, (Command,)),
     )
 }

@@ -1,6 +1,6 @@
 """Puts any node on the bus."""
 
-import os
+import math
 import secrets
 import signal
 import threading
@@ -14,12 +14,12 @@ from drivewatch.bus import LINGER_MS, Bus
 from drivewatch.messages import Frame, Heartbeat, Message, Steering, Truth
 from drivewatch.node import Node, Sender
 from drivewatch.settings import Settings
+from drivewatch_services.live.cores import GivingWay
 from drivewatch_services.live.processes import Process
 from drivewatch_services.live.proxy import run_proxy
 
 HEARTBEAT_S = 0.2
 IDLE_STEP_S = 0.1
-BACKGROUND_NICENESS = 10
 
 
 def stop_on_signals() -> threading.Event:
@@ -34,20 +34,22 @@ def serve(process: Process, settings: Settings, stop: threading.Event, ready: Ca
     if process.build is None:
         run_proxy(settings.bus, stop, ready)
         return
-    if process.background:
-        os.nice(BACKGROUND_NICENESS)
+    budget_ms = next((ms for name, ms in settings.budgets_ms.items() if name == process.name), math.inf)
+    way = GivingWay(process.path == "background", budget_ms) if process.path != "verdict" else None
     try:
         with (
             closing(process.build(settings)) as node,
             closing(Bus(settings.bus, process.inputs, process.every_frame)) as bus,
         ):
             ready()
-            _loop(process, node, bus, settings.bus.max_age_s, stop)
+            _loop(process, node, bus, settings.bus.max_age_s, stop, way)
     finally:
         zmq.Context.instance().destroy(LINGER_MS)
 
 
-def _loop(process: Process, node: Node, bus: Bus, max_age_s: float, stop: threading.Event) -> None:
+def _loop(
+    process: Process, node: Node, bus: Bus, max_age_s: float, stop: threading.Event, way: GivingWay | None
+) -> None:
     sender = Sender(f"{process.name}/{secrets.token_hex(4)}")
     next_beat, latest = 0.0, Message()
     while not node.finished:
@@ -66,13 +68,15 @@ def _loop(process: Process, node: Node, bus: Bus, max_age_s: float, stop: thread
                 latest = message
         if now >= next_beat:
             next_beat = now + HEARTBEAT_S
-            state = {"dropped": bus.dropped, "starting": node.starting, "problem": node.problem}
+            state = {"dropped": bus.dropped + node.dropped, "starting": node.starting, "problem": node.problem}
             outbox.append(Heartbeat(**latest.origin() | state, service=process.name))
         for message in outbox:
             if isinstance(message, Frame | Truth):
-                message.captured = now  # latencies run from publication, not from the start of rendering
+                message.captured = now = time.monotonic()  # latencies run from publication, not from rendering
             sender.sign(message, (now - message.captured) * 1000 if message.frame >= 0 else 0.0)
             bus.publish(message)
             node.published(message)
+            if way and type(message) is process.answers_with:
+                way.answered(message.latency_ms, now)
         if stopping:
             return

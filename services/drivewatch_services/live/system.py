@@ -21,6 +21,7 @@ FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.5, 16.0
 HUNG_S = 4.0
 """Beyond the time that a service may spend on one frame."""
 DRAIN_S = 0.3
+TEND_S = 0.11
 
 
 class Child:
@@ -35,8 +36,8 @@ class Child:
         self.ready_s: float | None = None
         """How long it took to be ready."""
         self.complaint = ""
-        # -P keeps the user's own modules off the path. A group of its own keeps Ctrl-C away, so that we choose the order.
-        # A session of its own would too, but Linux shares the cores evenly between sessions, whatever their niceness.
+        # -P keeps the user's own modules off the path. Its own group keeps Ctrl-C away, so that we choose the order.
+        # Its own session would too, but Linux shares the cores evenly between sessions, whatever their niceness.
         command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", self.process.name]
         self.popen = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
@@ -125,9 +126,11 @@ class System:
             raise UserError(f"{BRIDGE}: {self.children[BRIDGE].ending()}")
         return status != 0
 
-    def tend(self, wait_s: float) -> list[Message]:
+    def tend(self) -> list[Message]:
+        """Messages are taken in batches, so that the launcher does not wake with the services on each frame."""
         assert self.bus
-        messages = self.bus.receive(wait_s)
+        time.sleep(TEND_S)
+        messages = self.bus.receive(0)
         before, now = self.tended, time.monotonic()
         self.tended, proxy = now, self.children[PROXY]
         for beat in messages:

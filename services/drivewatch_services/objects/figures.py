@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from drivewatch.object_bundle import TASKS, ObjectManifest, Task
+from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.objects import metrics
 from drivewatch_monitor.objects.boxes import Array
-from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.objects.protocol import KINDS, RIGHT_IOU
 from drivewatch_monitor.objects.scores import COMBINED, SOFTMAX
 from drivewatch_monitor.objects.training.sightings import Table

@@ -48,7 +48,7 @@ class Owner(Session):
         self.jumps: deque[bool] = deque(maxlen=AMONG_TICKS)
         self.server_frame = self.missing = 0
         self.weather: dict[str, float] = {}
-        self.was_in_lane = True
+        self.was_in_lane, self.taken_over = True, False
 
     def begin(self, scenario: Scenario) -> None:
         super().begin(scenario)
@@ -111,6 +111,7 @@ class Owner(Session):
         before, self.server_frame = self.server_frame, self.world.tick()
         self.jumps.append(self.server_frame != before + 1)
         if sum(self.jumps) >= FOREIGN_TICKS:
+            self.taken_over = True
             raise RuntimeError("another client has begun to tick")
         if self.frames % LOOK_AROUND_EVERY == 0:
             if self.server.reloaded():
@@ -118,6 +119,8 @@ class Owner(Session):
             if self.settings.carla.mode == "auto" and find_ego(
                 list(self.world.get_actors()), self.settings.carla.roles
             ):
+                # One that never ticks needs the server to run by itself again. The first tick seen may be our own.
+                self.taken_over = self.server.is_ticking() and self.server.is_ticking()
                 raise RuntimeError("another client has spawned an ego")
         self.fleet.observe()
 
@@ -153,6 +156,6 @@ class Owner(Session):
 
     def _restore(self) -> None:
         """Unless another client has taken over: the settings and the weather are then its own."""
-        if sum(self.jumps) < FOREIGN_TICKS:
+        if not self.taken_over:
             self.world.set_weather(self.found.weather)
             self.world.apply_settings(self.found.settings)
