@@ -24,6 +24,9 @@ x-prepared: &prepared
     proxy: { condition: service_healthy }
     prepare: { condition: service_completed_successfully }
 
+# Niceness counts for nothing between containers.
+x-background-shares: &background 256
+
 x-health: &health
   interval: 15s
   timeout: 10s
@@ -44,6 +47,7 @@ services:
     <<: *container
     build: { context: ., target: train }
     command: [prepare, --objects]
+    cpu_shares: *background
     depends_on:
       prepare: { condition: service_completed_successfully }
 
@@ -78,6 +82,7 @@ services:
   object-checker:
     <<: [*prepared, *service]
     command: [run, object-checker]
+    cpu_shares: *background
     network_mode: none
     healthcheck: { <<: *health, test: [CMD, drivewatch, check, object-checker] }
 
@@ -102,6 +107,7 @@ services:
   dashboard:
     <<: *service
     command: [run, dashboard]
+    cpu_shares: *background
     ports: ["127.0.0.1:5557:5557"]
     healthcheck: { <<: *health, test: [CMD, drivewatch, check, dashboard] }
 

@@ -202,5 +202,5 @@ def test_the_benchmark_measures_every_service_and_both_references():
     speed = json.loads(cli("bench", "--seconds", 2, "--json").stdout)
     services = speed["live"]["services"]
     assert {*STEERING_PATH, "object-checker", "dashboard"} < set(services)
-    assert services["scene-monitor"]["latency_ms"]["count"] > 10 and services["scene-monitor"]["final_mb"] < 200
+    assert services["scene-monitor"]["latency_ms"]["count"] > 10 and services["scene-monitor"]["peak_mb"] < 200
     assert speed["floor_ms"]["count"] and speed["paper_ms"]["count"] and "1920x1080" in speed["lock_step_ms"]

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from drivewatch.messages import Command, Frame, Steering, Verdict
 from drivewatch.settings import load_settings
 from drivewatch_controller.supervisor import Supervisor
+from drivewatch_services.offline.lockstep import drive
 from drivewatch_sim.bridge import Bridge
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
@@ -100,11 +101,30 @@ def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
     assert speeds[-1] == 0
 
 
-@pytest.mark.parametrize(("reason", "expected"), [("occlusion", (0, 0.1)), ("frozen", (0, 0.1)), ("fog", (0.25, 0.9))])
-def test_a_blinded_camera_stops_the_car_at_once_on_its_last_steering(reason, expected):
-    supervisor = Supervisor(SETTINGS)
-    for number in range(50):
-        origin, blind = {"frame": number, "time": number / FPS}, number >= 45
-        verdict = Verdict(**origin, state="alarm" if blind else "clear", reasons=[reason] * blind)
-        (command,) = supervisor.step([verdict, Steering(**origin, steering=0.9 if blind else 0.1)], number / FPS)
+@pytest.mark.parametrize(
+    ("reason", "lasted_s", "stop_after_s", "expected"),
+    [
+        ("occlusion", 0.2, 1.5, (0, 0.1)),
+        ("frozen", 0.2, 1.5, (0, 0.1)),
+        ("fog", 0.2, 1.5, (0.25, 0.1)),
+        ("fog", 4, 1.5, (0, 0.1)),
+        ("fog", 4, 60, (0.25, 0.9)),
+        ("unknown", 12, 1.5, (0.1, 0.9)),
+    ],
+)
+def test_in_an_alarm_the_car_comes_to_rest_on_the_steering_from_before(reason, lasted_s, stop_after_s, expected):
+    supervisor = Supervisor(SETTINGS.model_copy(update={"stop_after_s": stop_after_s}))
+    for number in range(45 + round(lasted_s * FPS)):
+        origin, alarm = {"frame": number, "time": number / FPS}, number >= 45
+        verdict = Verdict(**origin, state="alarm" if alarm else "clear", reasons=[reason] * alarm)
+        (command,) = supervisor.step([verdict, Steering(**origin, steering=0.9 if alarm else 0.1)], number / FPS)
     assert (command.speed_share, command.steering) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("shift", [{"illumination": 0.1}, {"illumination": 3}, {"fog": 0.8}], ids=str)
+def test_the_car_keeps_its_lane_through_a_sudden_shift_and_after_it(shipped, defaults, shift):
+    episodes = [{"start_s": 7, "end_s": 11, "ramp_s": 0.5, "set": shift}]
+    scenario = Scenario.model_validate({"layout": 1000, "scenery": "suburb", "seconds": 16, "episodes": episodes})
+    driven = list(drive(EmbeddedWorld(scenario, defaults.camera), shipped, SETTINGS))
+    assert max(abs(truth.lane_offset_m) for _, truth, _, _ in driven) < 0.6
+    assert modes(command for *_, command in driven)[-2:] == ["stopped", "driving"] and driven[-1][0].speed_mps > 8

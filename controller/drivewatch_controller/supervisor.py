@@ -9,8 +9,10 @@ from drivewatch.node import Node, Unanswered
 from drivewatch.settings import SupervisorSettings
 
 BLINDING = {"occlusion", "frozen"}
-"""Under these the camera no longer shows the road, so what is steered from it means nothing."""
+"""Under these the camera no longer shows the road, so the car stops at once."""
 HELD_OVER_S = 1.0
+HELD_FOR_S = 2.0
+"""Under settings that slow the car for longer, the road would bend away from a held steering."""
 
 
 class Supervisor(Node):
@@ -26,7 +28,7 @@ class Supervisor(Node):
         self.verdict = Verdict(state="starting")
         self.steering = 0.0
         self.trusted: deque[tuple[float, float]] = deque(maxlen=240)
-        """Times and steering values from before the camera was blinded."""
+        """Times and steering values from while there was no alarm."""
         self.mode: Mode = "starting"
         self.cause = ""
         self.alarm_began: float | None = None
@@ -53,9 +55,9 @@ class Supervisor(Node):
                 self.steering, steered = message.steering, message
         before = self.mode
         self.mode, self.cause = self._decide(now)
-        if steered and not self._blinded:
+        if steered and not self.verdict.alarm:
             self.trusted.append((steered.time, steered.steering))
-        elif self._blinded and self.trusted:
+        elif self._holds_steering and self.trusted:
             # A road bends slowly, so the recent mean keeps the lane for as long as braking takes.
             self.steering = fmean(value for time, value in self.trusted if time > self.trusted[-1][0] - HELD_OVER_S)
         # Without steering to pass on, the stop is still repeated for every frame.
@@ -69,6 +71,13 @@ class Supervisor(Node):
     @property
     def _blinded(self) -> bool:
         return not BLINDING.isdisjoint(self.verdict.reasons)
+
+    @property
+    def _holds_steering(self) -> bool:
+        """An alarm says that the steering network is out of its depth, so the car comes to rest without it."""
+        if not self.verdict.alarm or self.alarm_began is None:
+            return False
+        return self.mode == "stopped" or (self.mode == "slowed" and self.latest.time - self.alarm_began < HELD_FOR_S)
 
     def _decide(self, now: float) -> tuple[Mode, str]:
         time, state = self.latest.time, self.verdict.state

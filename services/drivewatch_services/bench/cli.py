@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from drivewatch_services.options import BundleFolder, Config, end_on_sigterm
+from drivewatch.errors import UserError
+from drivewatch_services.options import BundleFolder, Config, Record, end_on_sigterm
 
 app = typer.Typer()
 
@@ -15,6 +16,7 @@ def bench(
     seconds: Annotated[float, Option(min=1, help="How long to drive; 1800 makes a soak test.")] = 60,
     faults: Annotated[bool, Option("--faults", help="Instead, kill and freeze each service in turn.")] = False,
     json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
+    record: Record = None,
     bundle: BundleFolder = None,
     config: Config = None,
 ) -> None:
@@ -26,9 +28,11 @@ def bench(
     from drivewatch_services.bench.speed import describe_faults, describe_speed, measure_speed
     from drivewatch_services.terminal import as_text
 
+    if faults and record:
+        raise UserError("--faults goes without --record: it kills the recorder too")
     end_on_sigterm()
     source = {"kind": "embedded", "drive": "", "seconds": 0, "scenario": "demo"}
-    settings = load_settings(config, bundle=bundle, source=source, recording={"path": ""})
+    settings = load_settings(config, bundle=bundle, source=source, recording={"path": record or ""})
     result = measure_faults(settings) if faults else measure_speed(settings, seconds)
     parts = describe_faults(result) if isinstance(result, list) else describe_speed(result)
     print(to_json(result, indent=1).decode() if json else as_text(parts))

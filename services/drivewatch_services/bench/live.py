@@ -22,8 +22,10 @@ class Service(BaseModel):
     latency_ms: Spread | None
     cpu_percent: float
     idle_cpu_percent: float | None
+    peak_mb: float
+    """Resident, with the pages of its libraries."""
     early_mb: float
-    """Resident memory after a fifth of the run."""
+    """After a fifth of the run, and without those pages, which the system may reclaim and so hide a leak."""
     final_mb: float
 
 
@@ -36,6 +38,7 @@ class Live(BaseModel):
     shifts: int
     shifts_caught: int
     false_alarms: int
+    lane_departures: int
     object_alarms: int
     health_alarms: int
 
@@ -52,7 +55,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
     shifts: dict[int, list[str]] = {}
     verdicts: list[Verdict] = []
     commanded: dict[int, float] = {}
-    object_alarms, health_alarms = set(), 0
+    object_alarms, health_alarms, departures, in_lane = set(), 0, 0, True
     with rigged(settings) as rig:
         children = rig.system.children
         processes = {name: psutil.Process(child.popen.pid) for name, child in children.items()}
@@ -63,10 +66,11 @@ def measure_live(settings: Settings, seconds: float) -> Live:
         slices = math.ceil(seconds / SLICE_S)
         for _ in track(range(slices), "Driving", slices):
             inside, outside = rig.watch(seconds / slices)
-            memory.append({name: process.memory_info().rss / 1e6 for name, process in processes.items()})
+            memory.append({name: process.memory_info() for name, process in processes.items()})
             for _, message in inside:
                 if isinstance(message, Truth):
                     shifts[message.frame] = message.shift or []
+                    departures, in_lane = departures + (in_lane and not message.in_lane), message.in_lane
                 elif isinstance(message, Steering):
                     latencies[SERVICE_OF[type(message)]].append(message.latency_ms)
                     if isinstance(message, Command):
@@ -89,6 +93,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
     frames = range(min(commanded, default=0), max(commanded, default=0) + 1)
     case = score_case("", ((shifts[verdict.frame], verdict) for verdict in verdicts if verdict.frame in shifts))
     whole = [shift for shift in case.shifts if shift.recovery_frames is not None or shift is not case.shifts[-1]]
+    early, final = memory[len(memory) // 5], memory[-1]
     return Live(
         seconds=lasted,
         frames=len(frames),
@@ -101,14 +106,16 @@ def measure_live(settings: Settings, seconds: float) -> Live:
                 latency_ms=Spread.of(latencies[name]) if name in latencies else None,
                 cpu_percent=busy[name],
                 idle_cpu_percent=idle.get(name),
-                early_mb=memory[len(memory) // 5][name],
-                final_mb=memory[-1][name],
+                peak_mb=max(each[name].rss for each in memory) / 1e6,
+                early_mb=(early[name].rss - early[name].shared) / 1e6,
+                final_mb=(final[name].rss - final[name].shared) / 1e6,
             )
             for name in processes
         },
         shifts=len(whole),
         shifts_caught=sum(shift.caught for shift in whole),
         false_alarms=len(case.false_alarm_times),
+        lane_departures=departures,
         object_alarms=len(object_alarms),
         health_alarms=health_alarms,
     )

@@ -21,7 +21,7 @@ from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
 
-FLOOR_FRAMES, PAPER_FRAMES, LOCK_STEP_FRAMES = 200, 40, 200
+FLOOR_FRAMES, PAPER_FRAMES, LOCK_STEP_FRAMES = 150, 40, 200
 HOPS = ("proxy", "monitor", "proxy", "gateway")
 
 
@@ -45,8 +45,8 @@ def _hop(inlet_port: int, outlet_port: int, bundle: Bundle | None) -> None:
         outlet.send(network(planes).tobytes())
 
 
-def floor(bundle: Bundle, frames: list[Frame], fps: float) -> Spread:
-    """Decode, resize and the bare ONNX call, behind as many bare hops between processes, at the camera's pace."""
+def floor(bundle: Bundle, frames: list[Frame], fps: float) -> list[float]:
+    """Milliseconds for decode, resize and the bare ONNX call, behind as many bare hops, at the camera's pace."""
     ports, spawn = free_ports(len(HOPS) + 1), multiprocessing.get_context("spawn")
     hops = [
         spawn.Process(target=_hop, args=(*pair, bundle if name == "monitor" else None), daemon=True)
@@ -69,7 +69,7 @@ def floor(bundle: Bundle, frames: list[Frame], fps: float) -> Spread:
         finally:
             for hop in hops:
                 hop.kill()
-    return Spread.of(times[10:])
+    return times[10:]
 
 
 def papers_pipeline(frames: list[Frame]) -> Spread:

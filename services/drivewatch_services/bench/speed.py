@@ -25,13 +25,15 @@ class Speed(BaseModel):
 
 def measure_speed(settings: Settings, seconds: float) -> Speed:
     bundle, camera = simulator_bundle(settings), settings.camera
-    live, frames = measure_live(settings, seconds), references.sample_frames(camera.width, camera.height)
+    frames = references.sample_frames(camera.width, camera.height)
+    floor_before = references.floor(bundle, frames, camera.fps)  # and after, since a shared machine's pace drifts
+    live = measure_live(settings, seconds)
     sizes = [
         (camera.width * scale, camera.height * scale) for scale in SCALES if camera.width * scale <= 1920 or scale == 1
     ]
     return Speed(
         live=live,
-        floor_ms=references.floor(bundle, frames, camera.fps),
+        floor_ms=Spread.of(floor_before + references.floor(bundle, frames, camera.fps)),
         lock_step_ms={
             f"{w}x{h}": references.lock_step_ms(bundle, references.sample_frames(w, h, 10)) for w, h in sizes
         },
@@ -44,7 +46,8 @@ def describe_speed(speed: Speed) -> list[str | Table]:
     for name, each in live.services.items():
         latency = [f"{each.latency_ms.p50:.1f}", f"{each.latency_ms.p99:.1f}"] if each.latency_ms else ["", ""]
         cpu = [f"{each.cpu_percent:.1f}", shown(each.idle_cpu_percent, ".1f")]
-        rows.append([name, f"{each.ready_s:.1f}", *latency, *cpu, f"{each.early_mb:.0f}", f"{each.final_mb:.0f}"])
+        memory = [f"{each.peak_mb:.0f}", f"{each.early_mb:.1f} to {each.final_mb:.1f}"]
+        rows.append([name, f"{each.ready_s:.1f}", *latency, *cpu, *memory])
     verdict = live.services["scene-monitor"].latency_ms
     assert verdict
     floor = speed.floor_ms.p50
@@ -55,7 +58,7 @@ def describe_speed(speed: Speed) -> list[str | Table]:
     return [
         f"{live.frames} frames in {live.seconds:.0f} s; the scene monitor skipped {live.skipped}. Latency runs from a "
         "frame's publication to a subscriber's receipt of the verdict, or to the publication of steering and command.",
-        table(["service", "ready s", "p50 ms", "p99 ms", "CPU %", "idle CPU %", "MB early", "MB at end"], rows),
+        table(["service", "ready s", "p50 ms", "p99 ms", "CPU %", "idle CPU %", "peak MB", "heap MB"], rows),
         f"Commands within the tick: {live.commands_within_tick:.2%} of frames.",
         f"The floor: {floor:.2f} ms. The verdict's p50 is {verdict.p50 / floor:.2f} times that.",
         paper,
@@ -63,7 +66,7 @@ def describe_speed(speed: Speed) -> list[str | Table]:
         + ", ".join(f"{ms:.2f} ms at {size}" for size, ms in speed.lock_step_ms.items())
         + ".",
         f"Shifts caught: {live.shifts_caught} of {live.shifts}. False alarms: {live.false_alarms}. "
-        f"Object alarms: {live.object_alarms}. Health alarm messages: {live.health_alarms}.",
+        f"Lane departures: {live.lane_departures}. Object alarms: {live.object_alarms}. Health alarm messages: {live.health_alarms}.",
     ]
 
 

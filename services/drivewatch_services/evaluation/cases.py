@@ -39,8 +39,8 @@ class Result:
     keeping: LaneKeeping | None = None
 
 
-def score(name: str, bundle: Bundle, judged: Judged) -> Result:
-    accountant = Accountant(name, bundle, illustrated=True)
+def score(name: str, bundle: Bundle, judged: Judged, illustrated: bool) -> Result:
+    accountant = Accountant(name, bundle, illustrated)
 
     def labelled() -> Iterator[tuple[list[str], Verdict]]:
         for frame, verdict, shift in judged:
@@ -50,7 +50,7 @@ def score(name: str, bundle: Bundle, judged: Judged) -> Result:
     return Result(score_case(name, labelled()), accountant.account)
 
 
-def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: bool) -> Result:
+def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: bool, illustrated: bool) -> Result:
     opened = open_drive(path, fps)
     judge = TimedMonitor(bundle := bundle_for(opened, settings))
 
@@ -63,23 +63,24 @@ def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: b
                 )
             yield sample.frame, judge(sample.frame), sample.shift or []
 
-    result = score(name, bundle, judged())
+    result = score(name, bundle, judged(), illustrated)
     result.case.notes = opened.notes
     return result
 
 
-def scenario_case(settings: Settings, name: str, scenario: Scenario) -> Result:
+def scenario_case(settings: Settings, name: str, scenario: Scenario, illustrated: bool) -> Result:
     """The autopilot steers, so that a shift which blinds DAVE-II does not also take the car off the road."""
     judge = TimedMonitor(bundle := load_bundle(settings.bundle_path))
     seen = autopilot_drive(EmbeddedWorld(scenario, settings.camera))
-    return score(name, bundle, ((each.frame, judge(each.frame), each.truth.shift or []) for each in seen if each.truth))
+    judged = ((each.frame, judge(each.frame), each.truth.shift or []) for each in seen if each.truth)
+    return score(name, bundle, judged, illustrated)
 
 
-def nominal_case(settings: Settings, scenario: Scenario) -> Result:
+def nominal_case(settings: Settings, scenario: Scenario, illustrated: bool) -> Result:
     """DAVE-II steers, if the bundle has it: false alarms are to be counted on the driving that users will see."""
     bundle, name = load_bundle(settings.bundle_path), f"nominal, layout {scenario.layout}"
     if bundle.manifest.controller is None:
-        return scenario_case(settings, name, scenario)
+        return scenario_case(settings, name, scenario, illustrated)
     keeping = LaneKeeping()
 
     def judged() -> Judged:
@@ -91,4 +92,4 @@ def nominal_case(settings: Settings, scenario: Scenario) -> Result:
             before = truth
             yield frame, verdict, truth.shift or []
 
-    return replace(score(name, bundle, judged()), keeping=keeping)
+    return replace(score(name, bundle, judged(), illustrated), keeping=keeping)

@@ -40,8 +40,9 @@ def evaluate(
         raise UserError("name some drives or scenarios, or give --nominal-hours or --safety")
     check_output(report, replace, (".html",))
     settings = load_settings(config, bundle=bundle and bundle.absolute())
+    plan = Plan(cases or [], nominal, nominal_hours, safety, seed, fps, illustrated=report is not None)
     with workers_at(cluster) as workers:
-        result, accounts = evaluate(settings, Plan(cases or [], nominal, nominal_hours, safety, seed, fps), workers)
+        result, accounts = evaluate(settings, plan, workers)
     text = as_text(describe(result))
     print(result.model_dump_json(indent=1) if json else text, end="\n" * bool(json or text))
     if report and text:

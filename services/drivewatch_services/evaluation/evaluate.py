@@ -31,6 +31,7 @@ class Plan:
     trials: int
     seed: int
     fps: float
+    illustrated: bool
 
 
 class Evaluation(BaseModel):
@@ -62,7 +63,8 @@ def evaluate(settings: Settings, plan: Plan, workers: Workers) -> tuple[Evaluati
     seconds = plan.nominal_hours * 3600 / max(1, count)
     collect = settings.collect.model_copy(update={"seed": plan.seed, "seconds": seconds})
     jobs |= {f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n)) for n in range(count)}
-    outcomes = dict(zip(jobs, workers.attempt(list(jobs.values()), "Judging drives"), strict=True))
+    calls = [partial(job, plan.illustrated) for job in jobs.values()]
+    outcomes = dict(zip(jobs, workers.attempt(calls, "Judging drives"), strict=True))
     results = [outcome for outcome in outcomes.values() if isinstance(outcome, Result)]
     keepings = [result.keeping for result in results if result.keeping]
 

@@ -27,7 +27,7 @@ PLOTTED = (DETECTOR, "rain", "illumination")
 def reproduce(settings: Settings, out: Path) -> None:
     bundle = simulator_bundle(settings, "embedded")
     names = track(EXPERIMENTS.items(), "Experiments", len(EXPERIMENTS))
-    results = [scenario_case(settings, title, load_scenario(name)) for name, title in names]
+    results = [scenario_case(settings, title, load_scenario(name), illustrated=True) for name, title in names]
     scores = total([result.case for result in results])
     method = bundle.manifest.scene.method
     figure_path, scores_path = out / f"experiments-{method}.png", out / f"experiments-{method}.json"

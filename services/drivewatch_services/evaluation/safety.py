@@ -23,7 +23,7 @@ WORST: dict[str, dict[str, Any]] = {
     "occlusion": {"occlusion": 0.9},
     "frozen": {"frozen": True},
 }
-START_S, RAMP_S, HOLD_S = 6.0, (2.0, 14.0), 8.0
+START_S, RAMP_S, HOLD_S = 6.0, (0.2, 14.0), 8.0
 NOMINAL_S = 60.0
 NOMINAL_ONE_IN = 5
 
@@ -70,7 +70,7 @@ def plan(settings: Settings, count: int, first_seed: int) -> list[tuple[str, Sce
     for number in range(count):
         base, kind = nominal_scenario(collect, number), list(WORST)[number % len(WORST)]
         rng = np.random.default_rng([base.seed, 8])
-        ramp_s = rng.uniform(*RAMP_S)
+        ramp_s = float(np.exp(rng.uniform(*np.log(RAMP_S))))  # as many sudden as slow
         changes = {
             "episodes": [Episode(start_s=START_S, ramp_s=ramp_s, set=Conditions(**WORST[kind]))],
             "seconds": START_S + ramp_s + HOLD_S,
