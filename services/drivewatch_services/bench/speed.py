@@ -66,7 +66,8 @@ def describe_speed(speed: Speed) -> list[str | Table]:
         + ", ".join(f"{ms:.2f} ms at {size}" for size, ms in speed.lock_step_ms.items())
         + ".",
         f"Shifts caught: {live.shifts_caught} of {live.shifts}. False alarms: {live.false_alarms}. "
-        f"Lane departures: {live.lane_departures}. Object alarms: {live.object_alarms}. Health alarm messages: {live.health_alarms}.",
+        f"Lane departures: {live.lane_departures}. Object alarms: {live.object_alarms}. "
+        f"Health alarm messages: {live.health_alarms}.",
     ]
 
 
