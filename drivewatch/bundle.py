@@ -63,7 +63,8 @@ def read_manifest(folder: Path, model: type[M]) -> M:
         fields = json.loads(path.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise UserError(f"{folder} has bundle format {fields['format_version']}; it needs a newer drivewatch")
-        if fields.pop(CHECKSUM, None) not in (None, _checksum(fields)):
+        checksum = fields.pop(CHECKSUM, None)
+        if checksum is not None and checksum != _checksum(fields):
             raise UserError(f"{path} is damaged: it does not match its checksum")
         return model.model_validate(fields)
     except ValidationError as error:

@@ -25,7 +25,7 @@ def episode(conditions, **timing):
         ({"blur": 0.15}, ["blur"]),
         ({"noise": 0.3}, ["noise"]),
         ({"occlusion": 0.3}, ["occlusion"]),
-        ({"frozen": True}, {"frozen"}),
+        ({"frozen": True}, ["frozen"]),
     ],
     ids=str,
 )

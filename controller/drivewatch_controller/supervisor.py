@@ -69,10 +69,6 @@ class Supervisor(Node):
         return [Command(**origin, steering=self.steering, speed_share=share, mode=self.mode, cause=self.cause)]
 
     @property
-    def _blinded(self) -> bool:
-        return not BLINDING.isdisjoint(self.verdict.reasons)
-
-    @property
     def _holds_steering(self) -> bool:
         """An alarm says that the steering network is out of its depth, so the car comes to rest without it."""
         if not self.verdict.alarm or self.alarm_began is None:
@@ -106,7 +102,8 @@ class Supervisor(Node):
     def _during_alarm(self, lasted_s: float) -> Mode:
         settings = self.settings
         if lasted_s < settings.stop_after_s:
-            return "slowed" if self.mode in ("driving", "slowed") and not self._blinded else "stopped"
+            sees = BLINDING.isdisjoint(self.verdict.reasons)
+            return "slowed" if self.mode in ("driving", "slowed") and sees else "stopped"
         # Weather and camera faults pass by themselves. A strange place does not, as long as the car stands in it.
         creeps, into_cycle_s = divmod(lasted_s - settings.stop_after_s, settings.creep_after_s + settings.creep_s)
         if self.verdict.reasons == ["unknown"] and creeps < settings.creeps and into_cycle_s >= settings.creep_after_s:

@@ -3,6 +3,7 @@
 import math
 import time
 from collections import defaultdict
+from itertools import pairwise
 
 import psutil
 from pydantic import BaseModel
@@ -55,7 +56,8 @@ def measure_live(settings: Settings, seconds: float) -> Live:
     shifts: dict[int, list[str]] = {}
     verdicts: list[Verdict] = []
     commanded: dict[int, float] = {}
-    object_alarms, health_alarms, departures, in_lane = set(), 0, 0, True
+    in_lane = [True]
+    object_alarms, health_alarms = set(), 0
     with rigged(settings) as rig:
         children = rig.system.children
         processes = {name: psutil.Process(child.popen.pid) for name, child in children.items()}
@@ -70,7 +72,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
             for _, message in inside:
                 if isinstance(message, Truth):
                     shifts[message.frame] = message.shift or []
-                    departures, in_lane = departures + (in_lane and not message.in_lane), message.in_lane
+                    in_lane.append(message.in_lane)
                 elif isinstance(message, Steering):
                     latencies[SERVICE_OF[type(message)]].append(message.latency_ms)
                     if isinstance(message, Command):
@@ -115,7 +117,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
         shifts=len(whole),
         shifts_caught=sum(shift.caught for shift in whole),
         false_alarms=len(case.false_alarm_times),
-        lane_departures=departures,
+        lane_departures=sum(before and not after for before, after in pairwise(in_lane)),
         object_alarms=len(object_alarms),
         health_alarms=health_alarms,
     )

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from drivewatch_services.live.cores import BACKGROUND_NICENESS
 from drivewatch_services.options import BundleFolder, Config, end_on_sigterm, require_extra
 
 app = typer.Typer()
@@ -26,7 +27,7 @@ def prepare(
     end_on_sigterm()
     settings = load_settings(config, bundle=bundle, source={"kind": "carla"})
     if objects:
-        os.nice(10)  # it runs beside the live services
+        os.nice(BACKGROUND_NICENESS)  # it runs beside the live services
     (prepare_objects if objects else prepare_scene)(settings)
 
 
