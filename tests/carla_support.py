@@ -60,8 +60,8 @@ class Server:
         assert process.stdout.readline()
         return process
 
-    def start(self):
-        self.process = self._start(ROOT / "tests" / "standin.py", self.port)
+    def start(self, town="Meadow"):
+        self.process = self._start(ROOT / "tests" / "standin.py", self.port, town)
         return self
 
     def other_client(self, ticks, delay_s=0):

@@ -1,6 +1,6 @@
 """A stand-in CARLA server for the real client. Its road, pictures and motion are the embedded world's.
 
-Run it as `python standin.py PORT`. The extra call `standin` sets its faults and returns its state.
+Run it as `python standin.py PORT MAP`. The extra call `standin` sets its faults and returns its state.
 """
 
 import itertools
@@ -22,11 +22,11 @@ import standin_wire as wire
 from drivewatch.images import decode
 from drivewatch_sim.effects import Effects
 from drivewatch_sim.embedded.camera import Camera
-from drivewatch_sim.embedded.layout import LANE_WIDTH_M, Layout
 from drivewatch_sim.embedded.scenery import scenery_named
 from drivewatch_sim.scenario import Conditions
+from standin_maps import LAYOUT, map_named
 
-LAYOUT, ROAD_M, EPISODE_STREAM = Layout(4000), 1200, 1
+EPISODE_STREAM = 1
 SETTINGS = [False, False, [False], True, 0.01, 10, 0.0, True, 3000.0, 2000.0, True]
 WEATHER = [5.0, 0.0, 0.0, 10.0, 195.0, 67.0, 2.0, 0.75, 0.1, 0.0, 1.0, 0.03, 0.0331, 0.0]
 INT, FLOAT, STRING = 2, 3, 4
@@ -40,26 +40,6 @@ BLUEPRINTS = {
     "sensor.other.lane_invasion": [],
 }
 BOUNDS = [[0, 0, 0.8], [2.4, 1, 0.8], [0, 0, 0], 0]
-
-
-def opendrive():
-    """The reference line runs between the two lanes. OpenDRIVE's y is the negative of CARLA's."""
-    points = LAYOUT.beside(np.arange(0.0, ROAD_M, 2), -LANE_WIDTH_M / 2) * (1, -1)
-    length, pieces = 0.0, []
-    for (x, y), (dx, dy) in zip(points, np.diff(points, axis=0), strict=False):
-        step = math.hypot(dx, dy)
-        pieces.append(
-            f'<geometry s="{length}" x="{x}" y="{y}" hdg="{math.atan2(dy, dx)}" length="{step}"><line/></geometry>'
-        )
-        length += step
-    mark = '<roadMark sOffset="0" type="solid" color="white" width="0.15" laneChange="none"/>'
-    lane = f'<lane id="-1" type="driving"><width sOffset="0" a="{LANE_WIDTH_M}" b="0" c="0" d="0"/>{mark}</lane>'
-    return (
-        "<OpenDRIVE><header><geoReference>+lat_0=0 +lon_0=0</geoReference></header>"
-        f'<road length="{length}" id="1" junction="-1"><planView>{"".join(pieces)}</planView><lanes><laneSection s="0">'
-        f'<center><lane id="0" type="none">{mark}</lane></center><right>{lane}</right>'
-        "</laneSection></lanes></road></OpenDRIVE>"
-    )
 
 
 class Car(Vehicle):
@@ -80,9 +60,9 @@ class Actor:
 
 
 class StandIn:
-    def __init__(self):
+    def __init__(self, town):
         self.streams, self.lock, self.numbers = wire.Streams(), threading.RLock(), itertools.count(2)
-        self.episode, self.map, self.map_changed, self.frame, self.seconds = 1, "Meadow", False, 0, 0.0
+        self.episode, self.map, self.map_changed, self.frame, self.seconds = 1, town, False, 0, 0.0
         self.settings, self.weather, self.actors, self.calls = SETTINGS, WEATHER, {}, Counter()
         self.faults = {"version": "0.9.16", "late_s": 0, "missing": 0, "ignore_weather": False, "red": False}
         self.faults |= {"crash": False, "refused_spawns": 0}
@@ -216,11 +196,11 @@ class StandIn:
         return wire.VOID
 
     def on_get_map_info(self):
-        places = [(x, *LAYOUT.centre(x)) for x in range(40, ROAD_M - 400, 30)]
+        _, places = map_named(self.map)
         return [f"Carla/Maps/{self.map}", [[[x, y, 0.3], [0, math.degrees(heading), 0]] for x, y, heading in places]]
 
     def on_get_map_data(self):
-        return opendrive()
+        return map_named(self.map)[0]
 
     def on_load_new_episode(self, name, reset_settings, _):
         self.episode, self.map, self.map_changed, self.actors = self.episode + 1, name, True, {}
@@ -285,7 +265,7 @@ class StandIn:
 
 
 if __name__ == "__main__":
-    server = StandIn()
+    server = StandIn(sys.argv[2])
     wire.accept_for_ever(
         socket.create_server(("127.0.0.1", int(sys.argv[1]))), partial(wire.serve_calls, call=server.call)
     )

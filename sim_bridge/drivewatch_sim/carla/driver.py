@@ -1,4 +1,4 @@
-"""A plain driver from the simulator's own truth: it follows its lane, keeps its distance and stops at red lights.
+"""A plain driver from the simulator's own truth: it follows its lane, keeps its distance, and waits its turn.
 
 CARLA's traffic manager is not used. It listens on all interfaces, aborts the process when the server dies, and
 cannot say what it would steer while something else steers.
@@ -8,15 +8,19 @@ import math
 from collections import deque
 
 import carla
+import numpy as np
+from numpy.typing import NDArray
 
 from drivewatch_sim.simulator import Control
 
 FULL_LOCK_RAD = math.radians(70)
-WHEELBASE_M, LOOK_AHEAD_M = 2.9, 6.0
+WHEELBASE_M, LOOK_AHEAD_M = 2.9, 5.0
 STEP_M, ROUTE_STEPS = 1.0, 30
 SIDEWAYS_MPS2, BRAKING_MPS2 = 2.0, 2.5
 STANDSTILL_GAP_M, IN_THE_WAY_M = 9.0, 2.0
-LOST_OFFSET_M = 3.0
+LOST_OFFSET_M, STANDING_MPS = 3.0, 0.5
+WAITING_GAP_M, CROSSING_M = 4.0, 3.0
+"""A car that gives way stands this far before the junction. Two ways through it cross if they come this close."""
 
 
 def _relative(pose: carla.Transform, point: carla.Location) -> tuple[float, float]:
@@ -29,6 +33,10 @@ def _turn(first: carla.Waypoint, second: carla.Waypoint) -> float:
     return math.radians((second.transform.rotation.yaw - first.transform.rotation.yaw + 180) % 360 - 180)
 
 
+def _stopping_mps(distance_m: float) -> float:
+    return math.sqrt(2 * BRAKING_MPS2 * max(0.0, distance_m))
+
+
 def speed_of(actor: carla.Actor) -> float:
     return float(actor.get_velocity().length())
 
@@ -38,6 +46,9 @@ class Driver:
         self.vehicle, self.cruise_mps = vehicle, cruise_mps
         self.route: deque[carla.Waypoint] = deque([start])
         self.pose, self.speed_mps, self.throttle_bias = start.transform, 0.0, 0.3
+        self.at_red_light = False
+        self.moved_s = math.inf
+        """The server's time when it last moved."""
         self._extend()
 
     def _extend(self) -> None:
@@ -46,9 +57,16 @@ class Driver:
             self.route.append(
                 min(ways, key=lambda way: abs(_turn(last, (way.next(15) or [way])[0]))) if ways[1:] else ways[0]
             )
+        places = [(step, way.transform.location) for step, way in enumerate(self.route) if way.is_junction]
+        self.to_junction_m = places[0][0] * STEP_M if places else math.inf
+        self.through_junction: NDArray[np.complex128] = np.array([complex(at.x, at.y) for _, at in places])
 
-    def observe(self) -> None:
+    def observe(self, time_s: float) -> None:
         self.pose, self.speed_mps = self.vehicle.get_transform(), speed_of(self.vehicle)
+        self.moved_s = time_s if self.speed_mps > STANDING_MPS else min(self.moved_s, time_s)
+        self.at_red_light = (
+            self.vehicle.is_at_traffic_light() and self.vehicle.get_traffic_light_state() == carla.TrafficLightState.Red
+        )
         while len(self.route) > 1 and _relative(self.route[1].transform, self.pose.location)[0] > 0:
             self.route.popleft()
         self._extend()
@@ -72,10 +90,25 @@ class Driver:
     def steering(self) -> float:
         """Pure pursuit, at one distance for all speeds: a picture does not show speed, so labels must not need it."""
         ahead, right = _relative(self.pose, self.route[self._aim].transform.location)
+        ahead += WHEELBASE_M / 2  # it is the rear axle that follows the arc; aiming from the centre cuts corners
         return max(-1.0, min(1.0, math.atan(2 * WHEELBASE_M * right / max(1.0, ahead**2 + right**2)) / FULL_LOCK_RAD))
 
-    def _allowed_mps(self, others: list[carla.Location]) -> float:
-        if self.vehicle.is_at_traffic_light() and self.vehicle.get_traffic_light_state() == carla.TrafficLightState.Red:
+    def _gives_way_to(self, other: "Driver") -> bool:
+        """Where two ways through a junction cross or merge, the car that is nearer to it goes first."""
+        if not 0 < self.to_junction_m < math.inf or other.at_red_light:
+            return False
+        if (other.to_junction_m, other.vehicle.id) >= (self.to_junction_m, self.vehicle.id):
+            return False
+        crosses = (abs(self.through_junction[:, None] - other.through_junction) < CROSSING_M).any()
+        return bool(crosses) and not self._follows(other)
+
+    def _follows(self, other: "Driver") -> bool:
+        return any(way.transform.location.distance(other.pose.location) < IN_THE_WAY_M for way in self.route) and (
+            abs(_turn(self.route[0], other.route[0])) < math.pi / 6
+        )
+
+    def _allowed_mps(self, others: list[carla.Location], drivers: list["Driver"]) -> float:
+        if self.at_red_light:
             return 0.0
         curvature = abs(_turn(self.route[0], self.route[min(12, len(self.route) - 1)])) / (12 * STEP_M)
         limits = [
@@ -86,14 +119,21 @@ class Driver:
         near = [place for place in others if 0.1 < place.distance(self.pose.location) < ROUTE_STEPS * STEP_M]
         for step in range(2, len(self.route), 2) if near else ():
             if any(place.distance(self.route[step].transform.location) < IN_THE_WAY_M for place in near):
-                limits.append(math.sqrt(2 * BRAKING_MPS2 * max(0.0, step * STEP_M - STANDSTILL_GAP_M)))
+                limits.append(_stopping_mps(step * STEP_M - STANDSTILL_GAP_M))
                 break
+        if any(map(self._gives_way_to, drivers)):
+            limits.append(_stopping_mps(self.to_junction_m - WAITING_GAP_M))
         return float(min(limits))
 
-    def command(self, control: Control, others: list[carla.Location]) -> carla.command.ApplyVehicleControl:
-        """A steering network knows no junctions, so this driver takes the wheel in them."""
+    def command(
+        self, control: Control, others: list[carla.Location], drivers: list["Driver"]
+    ) -> carla.command.ApplyVehicleControl:
+        """A steering network knows no junctions, so this driver takes the wheel in them.
+
+        `others` are the places of all vehicles, and `drivers` the cars whose routes are known.
+        """
         steering = self.steering() if control.steering is None or self.at_junction else control.steering
-        wanted = control.speed_share * self._allowed_mps(others)
+        wanted = control.speed_share * self._allowed_mps(others, drivers)
         lack = wanted - self.speed_mps
         if wanted < 0.1:
             throttle, brake = 0.0, 1.0

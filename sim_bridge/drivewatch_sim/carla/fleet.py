@@ -10,6 +10,8 @@ from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control
 
 CLEAR_M = 12.0
+JAMMED_S = 90.0
+"""Longer than any red light. A car that has stood this long has crashed, or is locked with another."""
 NEIGHBOURHOOD = 4
 """Traffic starts among this many times as many spawn points as there are cars, those nearest to the ego."""
 
@@ -77,7 +79,8 @@ class Fleet:
         """In one acknowledged batch: `apply_control` races the tick, and drops a control that repeats the last."""
         places = self._vehicle_places()
         commands = [
-            driver.command(Control() if index else control, places) for index, driver in enumerate(self.drivers)
+            driver.command(Control() if index else control, places, self.drivers)
+            for index, driver in enumerate(self.drivers)
         ]
         ego, *_ = self.server.client.apply_batch_sync(commands)
         if ego.has_error():
@@ -88,9 +91,10 @@ class Fleet:
         if not snapshot.has_actor(self.ego.vehicle.id):
             raise RuntimeError("another client removed the ego")
         self.drivers = [driver for driver in self.drivers if snapshot.has_actor(driver.vehicle.id)]
+        time_s = snapshot.timestamp.elapsed_seconds
         for index, driver in enumerate(self.drivers):
-            driver.observe()
-            if index and driver.lost:
+            driver.observe(time_s)
+            if index and (driver.lost or time_s - driver.moved_s > JAMMED_S):
                 self.put_back(index)
 
 
