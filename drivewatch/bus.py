@@ -13,7 +13,7 @@ from drivewatch.errors import UserError
 from drivewatch.messages import Frame, Message, Truth
 from drivewatch.settings import BusSettings
 from drivewatch.topics import TOPIC_OF
-from drivewatch.wire import pack, unpack
+from drivewatch.wire import MAX_MESSAGE_BYTES, pack, unpack
 
 Socket = zmq.Socket[bytes]
 QUEUE_MESSAGES = 50
@@ -98,7 +98,11 @@ class Bus:
         raise UserError(f"no proxy answers at {settings.publish} and {settings.subscribe}")
 
     def publish(self, message: Message) -> None:
-        self.publisher.send_multipart(pack(message))
+        parts = pack(message)
+        if len(parts[1]) > MAX_MESSAGE_BYTES:  # the proxy would hang up, and what follows would be lost too
+            self.dropped += 1
+        else:
+            self.publisher.send_multipart(parts)
 
     def receive(self, timeout_s: float) -> list[Message]:
         """All that has arrived, after waiting this long for the first."""

@@ -141,7 +141,7 @@ class ObjectAlarm(Alarm):
 
 class Heartbeat(Message):
     service: str
-    dropped: int = Field(0, description="Malformed or stale messages that the service has refused")
+    dropped: int = Field(0, description="Malformed, oversized or stale messages that the service has refused")
     starting: bool = Field(False, description="It still waits for something, which `problem` names")
     problem: str = ""
 

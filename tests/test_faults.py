@@ -9,12 +9,14 @@ import struct
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import msgpack
 import psutil
 import pytest
 import zmq
 
+from drivewatch.bus import Bus
 from drivewatch.images import decode, encode
 from drivewatch.messages import Command, Frame, Steering, Verdict
 from drivewatch.recording import Recording
@@ -22,7 +24,7 @@ from drivewatch.settings import load_settings
 from drivewatch.wire import MAX_MESSAGE_BYTES, pack
 from drivewatch_services.bench.faults import strike
 from drivewatch_services.bench.rig import rigged
-from support import Subscriber, alive, cli, eventually, shades
+from support import PATIENCE_S, Subscriber, alive, cli, eventually, shades
 
 STEERING_PATH = ("controller", "scene-monitor", "supervisor", "proxy")
 # In a process of its own that ends abruptly, since libzmq overflows its stack when it forgets such a topic.
@@ -34,6 +36,18 @@ time.sleep(0.2)
 socket.send(b"\\x01" + b"x" * 200_000)
 time.sleep(0.2)
 os._exit(0)
+"""
+HANGING = """
+import pathlib, sys, threading, time
+from drivewatch.node import Node
+from drivewatch.settings import load_settings
+from drivewatch_services.live.processes import Process
+from drivewatch_services.live.runner import serve
+class Hanging(Node):
+    def step(self, inbox, now):
+        time.sleep(1000)
+settings = load_settings(pathlib.Path(sys.argv[1]))
+serve(Process("controller", 1, lambda _: Hanging()), settings, threading.Event(), lambda: None)
 """
 BYSTANDERS = ("gateway", "health", "dashboard", "object-checker", "recorder")
 
@@ -136,6 +150,26 @@ def test_after_a_stall_nobody_acts_on_what_is_old(start, config, tmp_path):
     answers = list(Recording(tmp_path / "run.mcap").messages([Steering, Command]))
     # The one frame that a process holds when it is frozen is answered late, and its receiver drops that answer.
     assert sum(answer.latency_ms > 1000 for answer in answers) <= 2 < len(answers)
+
+
+def test_a_service_run_by_itself_ends_when_it_hangs_and_not_when_it_was_paused(start, config):
+    start("run", "proxy", "--config", config)
+    paused = start("run", "supervisor", "--config", config)
+    paused.says("is ready")
+    paused.popen.send_signal(signal.SIGSTOP)
+    hung = subprocess.run([sys.executable, "-c", HANGING, config], capture_output=True, text=True, timeout=PATIENCE_S)
+    paused.popen.send_signal(signal.SIGCONT)
+    assert hung.returncode == 1 and "controller hung for 8 s in step" in hung.stderr
+    time.sleep(1)
+    cli("check", "supervisor", "--config", config)
+
+
+def test_an_oversized_message_is_counted_by_its_sender_and_costs_no_other(start, config):
+    start("run", "proxy", "--config", config)
+    with closing(Bus(load_settings(config).bus, [Frame])) as bus:
+        for size in (MAX_MESSAGE_BYTES, 1):
+            bus.publish(Frame(jpeg=bytes(size)))
+        assert [len(frame.jpeg) for frame in bus.receive(PATIENCE_S)] == [1] and bus.dropped == 1
 
 
 def test_a_killed_recorder_leaves_a_file_that_replays(start, config, tmp_path):

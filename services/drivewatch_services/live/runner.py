@@ -15,11 +15,14 @@ from drivewatch.messages import Frame, Heartbeat, Message, Steering, Truth
 from drivewatch.node import Node, Sender
 from drivewatch.settings import Settings
 from drivewatch_services.live.cores import GivingWay
-from drivewatch_services.live.processes import Process
+from drivewatch_services.live.processes import Process, answer_times_s
 from drivewatch_services.live.proxy import run_proxy
+from drivewatch_services.live.watchdog import Watchdog
 
 HEARTBEAT_S = 0.2
 IDLE_STEP_S = 0.1
+GIVE_UP_S = 8.0
+"""Beyond the time that a service may spend on one frame. Where there is a launcher, it acts first."""
 
 
 def stop_on_signals() -> threading.Event:
@@ -40,15 +43,22 @@ def serve(process: Process, settings: Settings, stop: threading.Event, ready: Ca
         with (
             closing(process.build(settings)) as node,
             closing(Bus(settings.bus, process.inputs, process.every_frame)) as bus,
+            closing(Watchdog(process.name, GIVE_UP_S + answer_times_s(settings)[process.name])) as watchdog,
         ):
             ready()
-            _loop(process, node, bus, settings.bus.max_age_s, stop, way)
+            _loop(process, node, bus, settings.bus.max_age_s, stop, way, watchdog)
     finally:
         zmq.Context.instance().destroy(LINGER_MS)
 
 
 def _loop(
-    process: Process, node: Node, bus: Bus, max_age_s: float, stop: threading.Event, way: GivingWay | None
+    process: Process,
+    node: Node,
+    bus: Bus,
+    max_age_s: float,
+    stop: threading.Event,
+    way: GivingWay | None,
+    watchdog: Watchdog,
 ) -> None:
     sender = Sender(f"{process.name}/{secrets.token_hex(4)}")
     next_beat, latest = 0.0, Message()
@@ -68,6 +78,7 @@ def _loop(
                 latest = message
         if now >= next_beat:
             next_beat = now + HEARTBEAT_S
+            watchdog.feed()
             state = {"dropped": bus.dropped + node.dropped, "starting": node.starting, "problem": node.problem}
             outbox.append(Heartbeat(**latest.origin() | state, service=process.name))
         for message in outbox:

@@ -1,11 +1,12 @@
 """The live system's nodes, called in turn in one process. Nothing is skipped, and the clock is the simulation's."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 from drivewatch.bundle import Bundle
 from drivewatch.errors import UserError
-from drivewatch.messages import Command, Frame, Truth, Verdict
+from drivewatch.messages import Command, Frame, Message, Truth, Verdict
 from drivewatch.node import Sender
 from drivewatch.settings import SupervisorSettings
 from drivewatch_controller.steering import SteeringController
@@ -13,18 +14,23 @@ from drivewatch_controller.supervisor import Supervisor
 from drivewatch_monitor.scene.monitor import SceneMonitor
 from drivewatch_sim.simulator import Control, Simulator
 
+V = TypeVar("V", bound=Message | None)
+
+
+def signed(sender: Sender, judge: Callable[[Frame], V], frame: Frame) -> V:
+    """The verdict, if there is one, signed as the runner would sign it."""
+    began = time.perf_counter()
+    if isinstance(verdict := judge(frame), Message):
+        sender.sign(verdict, (time.perf_counter() - began) * 1000)
+    return verdict
+
 
 class TimedMonitor:
-    """The scene monitor, with its verdicts signed as the runner would sign them."""
-
     def __init__(self, bundle: Bundle) -> None:
         self.monitor, self.sender = SceneMonitor(bundle), Sender("scene-monitor/replay")
 
     def __call__(self, frame: Frame) -> Verdict:
-        began = time.perf_counter()
-        verdict = self.monitor.verdict(frame)
-        self.sender.sign(verdict, (time.perf_counter() - began) * 1000)
-        return verdict
+        return signed(self.sender, self.monitor.verdict, frame)
 
 
 def drive(

@@ -1,6 +1,5 @@
 """`drivewatch replay` in lock step."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +12,7 @@ from drivewatch.node import Sender
 from drivewatch.settings import Settings
 from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_services.offline.as_run import AsRun
-from drivewatch_services.offline.lockstep import TimedMonitor
+from drivewatch_services.offline.lockstep import TimedMonitor, signed
 from drivewatch_services.reports.account import Account, Accountant
 from drivewatch_services.sources import bundle_for
 
@@ -49,9 +48,7 @@ class Replay:
         checker = checker_for(self.settings) if self.choices.objects and self.settings.checks_objects else None
         for sample in self.drive.samples():
             yield sample.frame, judge(sample.frame), sample.shift
-            began = time.perf_counter()
-            if checker and (verdict := checker.verdict(sample.frame)):
-                sender.sign(verdict, (time.perf_counter() - began) * 1000)
+            if checker and (verdict := signed(sender, checker.verdict, sample.frame)):
                 yield sample.frame, verdict, None
 
     def verdicts(self) -> Iterator[Verdict | ObjectVerdict]:
