@@ -4,6 +4,7 @@ import json
 import shutil
 
 import cv2
+import numpy as np
 import pytest
 import torch
 from torchvision import models
@@ -49,6 +50,15 @@ def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):
     blink = LOST | {"episodes": [{"start_s": 5, "end_s": 5.1, "set": {"camouflage": 1.0}}]}
     seen = [verdict for verdict, _ in looks(defaults, observe(seconds=6.5, **blink))]
     assert seen[50].misses[0].cause == "vanished" and not any(verdict.alarm for verdict in seen)
+
+
+def test_a_box_that_was_always_flagged_as_false_is_not_missed_when_it_goes(defaults):
+    checker = checker_for(defaults)
+    _, doubter = checker.models
+    doubter.fitted["fp"]["calibration"] = np.full(100, -np.inf)
+    seen = [verdict for each in observe(seconds=6, **LOST) if (verdict := checker.verdict(each.frame))]
+    assert seen[40].boxes[0].flagged and not seen[55].boxes
+    assert not any(miss.cause == "vanished" for verdict in seen for miss in verdict.misses)
 
 
 def test_it_is_starting_until_its_detector_is_there_and_unavailable_on_junk(defaults, tmp_path):

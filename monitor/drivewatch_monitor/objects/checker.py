@@ -16,7 +16,7 @@ from drivewatch_monitor.objects.signals import touches_edge
 from drivewatch_monitor.objects.tracks import Tracker
 
 ESTABLISHED_S = 0.5
-"""How long a box must have been followed for its vanishing to mean anything."""
+"""How long a box must have gone unflagged for its vanishing to mean anything. A false box that goes is no miss."""
 MISSED_FOR_S = 3.0
 EDGE_SHARE = 0.02
 HIDDEN_SHARE = 0.3
@@ -97,7 +97,9 @@ class ObjectChecker(Node):
         """Tracks that ended mid-image. The others left the picture, shrank away or passed behind something."""
         vanished, kept = [], []
         for track in self.followed.tracks:
-            if track.seen < time and track.lived_s >= ESTABLISHED_S:
+            if track.seen == time:
+                track.trusted_s += (not track.box.flagged) / self.settings.rate_hz
+            elif track.trusted_s > ESTABLISHED_S:
                 edges = track.expected(time)
                 place = dict(zip(EDGES, edges.round(1).tolist(), strict=True))
                 box = MissedBox(label=track.box.label, **place, doubt=track.box.confidence, cause="vanished")

@@ -20,6 +20,8 @@ class Track(Generic[B]):
     seen: float
     velocity: Array = field(default_factory=lambda: np.zeros(2))
     """Of its centre, in pixels a second."""
+    trusted_s: float = 0.0
+    """For how much of its life the checker had no doubt of it."""
 
     @property
     def lived_s(self) -> float:
