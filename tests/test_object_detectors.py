@@ -12,14 +12,18 @@ from drivewatch.labelled.image import LabelledImage
 from drivewatch.messages import Box
 from drivewatch.object_bundle import DETECTOR_MODEL, load_objects
 from drivewatch_monitor.objects import protocol
+from drivewatch_monitor.objects.boxes import as_array
 from drivewatch_monitor.objects.doubts import OnnxDetector
 from drivewatch_monitor.objects.look import Look, softmax
 from drivewatch_monitor.objects.scores import SCORES
+from drivewatch_monitor.objects.signals import signals
 from drivewatch_monitor.objects.training import networks
+from drivewatch_monitor.objects.training.assessor import assessor_taps
 from drivewatch_monitor.objects.training.augment import reframe
 from drivewatch_monitor.objects.training.detector import adopt_detector, train_detector
 from drivewatch_monitor.objects.training.perturbation import perturbed_novelty
 from drivewatch_monitor.objects.training.probe import Probe, as_input
+from drivewatch_monitor.objects.training.taps import tapping
 from drivewatch_monitor.objects.truth import TrueBoxes
 from drivewatch_services.objects.scoring import Scorer
 from support import observe, pictures, silently
@@ -58,6 +62,23 @@ def test_its_detections_are_torchvisions_own(probe, street):
     (theirs,), look = probe.model([as_input(torch.from_numpy(picture))]), probe.look(picture)
     assert look.regions("fp") == pytest.approx(theirs["boxes"].numpy(), abs=1e-3)
     assert look.confidence[look.detections] == pytest.approx(theirs["scores"].numpy())
+
+
+def test_the_assessor_prefers_a_true_box_to_one_that_fits_badly(probe, street):
+    true = torch.from_numpy(as_array([max(street.truth.boxes, key=lambda box: box.bottom - box.top)]))
+    moves = torch.tensor([(0, 0, 0, 0), (0.4, 0, 0.4, 0), (0, 0.5, 0, 0), (-0.3, -0.3, 0.3, 0.3), (3, 0, 3, 0)])
+    with tapping(assessor_taps(probe.model)) as maps:
+        probe.look(pictures([street])[0])
+    logits = probe.model.assessor(maps, [true + moves * (true[:, 2:] - true[:, :2]).repeat(1, 2)])
+    assert (logits[:, 0] > 0).tolist() == [True, False, False, False, False] and logits[:, 1].argmin() == 4
+
+
+def test_a_stored_small_detector_without_an_assessor_is_scored_by_its_second_look(probe, street):
+    state = {key: value for key, value in probe.model.state_dict().items() if not key.startswith("assessor.")}
+    (picture,) = pictures([street])
+    without, whole = Probe(probe.detector, networks.restore("small", state)).look(picture), probe.look(picture)
+    assert without.regions("fp") == pytest.approx(whole.regions("fp"))
+    assert (signals(without, "fp").shape[1], signals(whole, "fp").shape[1]) == (20, 6)
 
 
 def test_odin_equals_pytorch_ood(probe, street):

@@ -1,6 +1,6 @@
 """Novelty scores: the thesis's nine, and the combined default. Higher is likelier to be an error."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,8 +68,8 @@ class Score:
     def source(self, fitted: Fitted) -> str:
         return f"early{int(fitted['layer'])}" if self.part == "early" else self.part
 
-    def parts(self, fitted: Fitted) -> tuple[str, ...]:
-        return signals.PARTS if self.part == "signals" else (self.source(fitted),)
+    def parts(self, fitted: Fitted, outputs: Collection[str]) -> tuple[str, ...]:
+        return signals.parts(outputs) if self.part == "signals" else (self.source(fitted),)
 
     def __call__(self, look: Look, task: Task, fitted: Fitted) -> Array:
         rows = signals.signals(look, task) if self.part == "signals" else look[self.source(fitted)][look.subjects(task)]

@@ -1,12 +1,14 @@
 """The cheap signs of error that the combined score weighs, as a row of numbers per proposal."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from drivewatch.object_bundle import Task
 from drivewatch_monitor.objects.boxes import Array, covered, iou, paired_iou, sides
 from drivewatch_monitor.objects.look import Look, log_odds_against
 
-PARTS = ("logits_again", "boxes_again", "dropout")
+ASSESSMENT = "assessment"
 SAME_OBJECT_IOU = 0.5
 EDGE_PX = 2
 
@@ -25,30 +27,42 @@ def touches_edge(boxes: Array, size: tuple[int, int], margin: float = EDGE_PX) -
     return np.asarray(((boxes[:, :2] < margin) | (boxes[:, 2:] > np.subtract(size, margin))).any(1))
 
 
+def parts(outputs: Collection[str]) -> tuple[str, ...]:
+    """Which of a detector's outputs the signals read. An assessor tells more than the others, and for less."""
+    return (ASSESSMENT,) if ASSESSMENT in outputs else ("logits_again", "boxes_again", "dropout")
+
+
 def signals(look: Look, task: Task) -> Array:
-    """The first columns are the head's log odds of an object: in the proposal, its refined box, and its neighbours'."""
+    """The first three columns are log odds of an object: the head's own, and two second opinions."""
     rows, regions = look.subjects(task), look.regions(task)
+    likeliest, overlaps = look["logits"][rows, 1:].argmax(1) + 1, iou(regions, look["boxes"])
+    own = -log_odds_against(look["logits"][rows], likeliest).clip(-12, 12)
+    objectness = _odds(look["objectness"][rows])
+    neighbours = _odds(((overlaps > SAME_OBJECT_IOU) * look.confidence).max(1, initial=0))
+    moved = _misfit(paired_iou(look["proposals"][rows], look["boxes"][rows]))
+    if ASSESSMENT in look.parts:
+        return np.column_stack([own, look[ASSESSMENT][rows], objectness, neighbours, moved]).astype(np.float32)
+
+    # Without an assessor, the head's answers to its own refined boxes stand in for one.
     boxes, again = look["boxes"], look["boxes_again"]
-    likeliest = look["logits"][rows, 1:].argmax(1) + 1
     # The proposals that the head refined onto the same object: those that NMS suppressed, and those it discarded.
     votes = (iou(boxes[rows], boxes) > SAME_OBJECT_IOU) * (look.confidence + 0.01) + 1e-9
     shares = votes / votes.sum(1, keepdims=True)
-    overlaps = iou(regions, boxes)
     detections = look.detections
     rivals = overlaps[:, detections] * (rows[:, None] != detections)
     voted, extent = shares @ boxes, sides(regions)
     spread = np.sqrt(np.maximum(shares @ np.square(boxes, dtype=np.float64) - voted**2, 0)) / np.tile(extent, 2)
     columns = [
-        -log_odds_against(look["logits"][rows], likeliest).clip(-12, 12),
+        own,
         -log_odds_against(look["logits_again"][rows], likeliest).clip(-12, 12),
         shares @ (look["logits_again"][:, 1:].max(1) - look["logits_again"][:, 0]).clip(-12, 12),
-        _odds(look["objectness"][rows]),
+        objectness,
         _odds(((votes > 1e-3) * look["objectness"]).max(1, initial=0)),
-        _odds(((overlaps > SAME_OBJECT_IOU) * look.confidence).max(1, initial=0)),
+        neighbours,
         np.log(extent[:, 1]),
         np.log(extent[:, 0] / extent[:, 1]),
         touches_edge(regions, look.size),
-        _misfit(paired_iou(look["proposals"][rows], boxes[rows])),
+        moved,
         _misfit(paired_iou(regions, again[rows])),
         _misfit(paired_iou(regions, voted)),
         _misfit(paired_iou(regions, shares @ again)),

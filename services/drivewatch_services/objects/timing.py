@@ -41,7 +41,7 @@ def time_scores(scorer: Scorer, objects: ObjectBundle, views: list[View]) -> dic
         if name == COMBINED:
             shipped, doubter = OnnxDetector(detector, objects.files[DETECTOR_MODEL]), Doubter(objects, COMBINED)
             return lambda view: (doubter.boxes(look := shipped.look(view.picture)), doubter.misses(look))
-        parts = frozenset(part for task in TASKS for part in SCORES[name].parts(scorer.fitted[task, name])) - {*PLAIN}
+        parts = frozenset(SCORES[name].source(scorer.fitted[task, name]) for task in TASKS) - {*PLAIN}
         engine = probe if SCORES[name].perturbs else exported(parts)
         return lambda view: [
             scorer.novelty(view, look, task, name) for look in [engine.look(view.picture)] for task in TASKS

@@ -8,12 +8,12 @@ from drivewatch.object_bundle import Task
 from drivewatch_monitor.objects.boxes import Array
 from drivewatch_monitor.objects.protocol import RIGHT_IOU
 from drivewatch_monitor.objects.scores import combined
+from drivewatch_monitor.objects.training.assessor import SOFT_IOU
 from drivewatch_monitor.objects.training.sightings import Table, select
 
 HIDDEN = 16
 PENALTY = {"fp": 0.01, "fn": 0.0003}
 PRIOR = (0.1, 0.6, 0.7)
-SOFT_IOU = 0.04
 MOST_PLAIN_BACKGROUND = 8000
 
 
@@ -29,7 +29,7 @@ def fit_combined(table: Table, task: Task, seed: int) -> dict[str, Array]:
         fitted["spread"] = rows.std(0) + 0.05
     standard = torch.tensor(((rows - fitted["centre"]) / fitted["spread"]).clip(-4, 4)).float()
     targets = torch.tensor(sign * (table["overlap"] - RIGHT_IOU) / SOFT_IOU).float().sigmoid()
-    # With little to learn from, the penalty holds it at the detector's own confidence, at first and second sight.
+    # With little to learn from, the penalty holds it at the first signals, which are log odds of an object.
     prior = sign * torch.tensor([*PRIOR, *[0.0] * (width - len(PRIOR))])
     start = {"inner": rng.normal(0, 0.2, (width, HIDDEN)), "inner_bias": rng.normal(0, 0.5, HIDDEN)}
     start |= {"outer": rng.normal(0, 0.1, HIDDEN), "direct": prior.numpy(), "bias": np.zeros(1)}

@@ -14,6 +14,7 @@ from drivewatch.object_bundle import UNSCORED, Detector
 from drivewatch.progress import Track
 from drivewatch_monitor.objects.look import scaled
 from drivewatch_monitor.objects.training import networks
+from drivewatch_monitor.objects.training.assessor import training_loss
 from drivewatch_monitor.objects.training.augment import hide_ignored, reframe, relight
 from drivewatch_monitor.objects.training.probe import as_input
 from drivewatch_monitor.objects.truth import TrueBoxes
@@ -64,7 +65,7 @@ def train_detector(
             target = {"boxes": truth.boxes, "labels": truth.classes + 1}
             targets.append({key: torch.from_numpy(value).to(device()) for key, value in target.items()})
         optimiser.zero_grad()
-        loss = torch.stack(list(model(pictures, targets).values())).sum()
+        loss = training_loss(model, pictures, targets)
         if not loss.isfinite():
             raise UserError("training the detector diverged; try another --seed")
         loss.backward()

@@ -136,7 +136,9 @@ def _files(probe: Probe, fitted: dict[tuple[Task, str], Fitted], images: list[La
     arrays = {f"{task}.{name}.{key}": each[key] for (task, name), each in fitted.items() for key in each}
     file = io.BytesIO()
     np.savez_compressed(file, allow_pickle=False, fitted_on=np.array([image.digest() for image in images]), **arrays)
-    needed = {part for (_, name), each in fitted.items() for part in SCORES[name].parts(each)} - set(PLAIN)
+    needed = {part for (_, name), each in fitted.items() for part in SCORES[name].parts(each, probe.outputs)} - set(
+        PLAIN
+    )
     model = probe.model.cpu()
     return {
         DETECTOR_MODEL: Probe(probe.detector, model, needed).to_onnx(images[0].picture()),

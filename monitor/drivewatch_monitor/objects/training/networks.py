@@ -17,6 +17,7 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
 from drivewatch.errors import UserError
+from drivewatch_monitor.objects.training.assessor import Assessor
 
 SMALL, VGG16 = "small", "vgg16"
 IMAGENET = {SMALL: "mobilenetv3_large_100.ra_in1k", VGG16: "vgg16.tv_in1k"}
@@ -70,7 +71,7 @@ def _head(inputs: int, width: int, dropout: float) -> nn.Sequential:
 
 
 def _small(outputs: int, pretrained: bool) -> FasterRCNN:
-    return FasterRCNN(
+    model = FasterRCNN(
         SmallBackbone(pretrained),
         rpn_anchor_generator=AnchorGenerator(((12, 24, 48, 96, 192),), ((0.5, 1.0, 2.0),)),
         box_roi_pool=MultiScaleRoIAlign(["0"], 5, 2),
@@ -85,6 +86,8 @@ def _small(outputs: int, pretrained: bool) -> FasterRCNN:
         box_batch_size_per_image=64,
         box_positive_fraction=0.4,
     )
+    model.assessor = Assessor()
+    return model
 
 
 def _vgg16(outputs: int, pretrained: bool) -> FasterRCNN:
@@ -167,6 +170,8 @@ def output_count(state: dict[str, Tensor]) -> int:
 
 def restore(architecture: str, state: dict[str, Tensor]) -> FasterRCNN:
     model = build(architecture, output_count(state))
+    if architecture == SMALL and not any(key.startswith("assessor.") for key in state):
+        del model.assessor  # a stored bundle may have none
     try:
         model.load_state_dict(state)
     except RuntimeError as error:

@@ -2,8 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 
 import numpy as np
 import torch
@@ -15,6 +14,8 @@ from torchvision.ops import clip_boxes_to_image, roi_align
 from drivewatch.images import Image, size_of
 from drivewatch.object_bundle import Detector
 from drivewatch_monitor.objects.look import Look, scaled
+from drivewatch_monitor.objects.training.assessor import assessor_taps, refine
+from drivewatch_monitor.objects.training.taps import tapping
 
 DROPOUT_SAMPLES = 10
 MOST_EARLY_LAYERS = 6
@@ -26,25 +27,6 @@ def as_input(picture: Tensor) -> Tensor:
     return picture.permute(2, 0, 1)[[2, 1, 0]].float() / 255
 
 
-@contextmanager
-def _tapping(modules: dict[str, nn.Module]) -> Iterator[dict[str, Tensor]]:
-    """The first output of each module."""
-    outputs: dict[str, Tensor] = {}
-
-    def tap(name: str, module: nn.Module) -> torch.utils.hooks.RemovableHandle:
-        def keep(_: nn.Module, __: object, output: Tensor) -> None:
-            outputs.setdefault(name, output)
-
-        return module.register_forward_hook(keep)
-
-    handles = [tap(name, module) for name, module in modules.items()]
-    try:
-        yield outputs
-    finally:
-        for handle in handles:
-            handle.remove()
-
-
 class Probe(nn.Module):
     """Its outputs, each with a row per proposal:
 
@@ -54,6 +36,7 @@ class Probe(nn.Module):
     - `rpn`, `earlyN`: the mean over the region of the proposal network's convolution, and of backbone layer N
     - `dropout`: the logits under ten dropout masks
     - `logits_again`, `boxes_again`: the head's answer when it is shown its own refined box
+    - `assessment`: the assessor's two logits, for a detection's refined box or for a discarded proposal
     """
 
     def __init__(self, detector: Detector, model: FasterRCNN, extras: Collection[str] | None = None) -> None:
@@ -68,6 +51,9 @@ class Probe(nn.Module):
         drops = [index for index, layer in enumerate(layers) if isinstance(layer, nn.Dropout)]
         self.tail = layers[drops[0] :] if drops else []
         possible = [*self.taps, "features", "logits_again", "boxes_again", *(["dropout"] if drops else [])]
+        if assessed := assessor_taps(model):
+            self.taps |= assessed
+            possible.append("assessment")
         self.outputs = [*PLAIN, *(name for name in possible if extras is None or name in extras)]
         if drops:
             self.taps["undropped"] = layers[drops[0] - 1]
@@ -85,8 +71,7 @@ class Probe(nn.Module):
         heads = self.model.roi_heads
         features = heads.box_head(heads.box_roi_pool(maps, [regions], sizes))
         logits, offsets = heads.box_predictor(features)
-        columns = 4 * (logits[:, 1:].argmax(1, keepdim=True) + 1) + torch.arange(4, device=self.device)
-        boxes = clip_boxes_to_image(heads.box_coder.decode_single(offsets.gather(1, columns), regions), sizes[0])
+        boxes = clip_boxes_to_image(refine(self.model, logits, offsets, regions), sizes[0])
         return {"features": features, "logits": logits, "boxes": boxes}
 
     def maps(self, padded: Tensor) -> dict[str, Tensor]:
@@ -101,7 +86,7 @@ class Probe(nn.Module):
     def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
         rpn = self.model.rpn
         images, _ = self.model.transform([as_input(pictures[0].to(self.device))])
-        with _tapping(self.taps) as tapped:
+        with tapping(self.taps) as tapped:
             maps = self.maps(images.tensors)
             objectness, offsets = rpn.head(list(maps.values()))
             anchors = rpn.anchor_generator(images, list(maps.values()))
@@ -118,6 +103,8 @@ class Probe(nn.Module):
             if name == "rpn" or name.startswith("early"):
                 scale = 2.0 ** round(np.log2(int(tapped[name].shape[-1]) / int(images.tensors.shape[-1])))
                 parts[name] = roi_align(tapped[name], [regions], 1, scale, sampling_ratio=4).flatten(1)
+        if "assessment" in self.outputs:
+            parts["assessment"] = self.model.assessor(tapped, [regions])
         if "boxes_again" in self.outputs:
             again = self.head(maps, parts["boxes"], images.image_sizes)
             parts |= {"logits_again": again["logits"], "boxes_again": again["boxes"]}

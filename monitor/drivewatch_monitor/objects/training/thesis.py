@@ -23,8 +23,9 @@ def fit_mahalanobis(features: Array, classes: Array, ridge: float = RIDGE) -> di
     labels, places = np.unique(classes, return_inverse=True)
     means = np.array([features[classes == label].mean(0, dtype=np.float64) for label in labels])
     deviations = features - means[places]
-    variances, axes = np.linalg.eigh(deviations.T @ deviations / len(features))
-    whitening = axes / np.sqrt(variances.clip(0) + ridge * variances.mean() + 1e-12)
+    covariance = deviations.T @ deviations / len(features)
+    covariance += (ridge * covariance.diagonal().mean() + 1e-12) * np.eye(len(covariance))
+    whitening = np.linalg.cholesky(np.linalg.inv(covariance))  # triangular, so half the size once compressed
     return {"whitening": whitening.astype(np.float32), "means": (means @ whitening).astype(np.float32)}
 
 
