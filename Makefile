@@ -9,7 +9,7 @@ demo: .venv/.base
 	$(BIN)/drivewatch demo $(ARGS)
 
 test: .venv/.extras
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.extras
 	$(BIN)/ruff check .

@@ -18,6 +18,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+LONGEST_FILES = ("test_compose", "test_carla", "test_object_checker", "test_faults", "test_fit", "test_live")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that both workers finish together."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+
+
 @pytest.fixture(scope="session")
 def defaults():
     return load_settings()

@@ -77,7 +77,10 @@ class Run:
     def __init__(self, arguments, log):
         self.log, self.seen = log, []
         with log.open("w") as file:
-            self.popen = subprocess.Popen([COMMAND, *map(str, arguments)], stdout=file, stderr=subprocess.STDOUT)
+            # As from a terminal of its own: in our session, another test's work would starve its background services.
+            self.popen = subprocess.Popen(
+                [COMMAND, *map(str, arguments)], stdout=file, stderr=subprocess.STDOUT, start_new_session=True
+            )
 
     @property
     def output(self):

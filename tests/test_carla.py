@@ -195,21 +195,29 @@ def test_the_doctor_says_what_to_fix(server, config, defaults):
     assert "FAIL    weather" in text and "drivewatch prepare" in text
 
 
-def test_collect_then_fit_then_drive(start, server, config, tmp_path):
+@pytest.fixture
+def collected(server, config, tmp_path):
     small = "[camera]\nwidth = 160\nheight = 90\n[collect]\ndrives = 3\nseconds = 20\n"
     config.write_text(config.read_text() + small)
     server.start()
     cli("collect", "--config", config, "--out", tmp_path / "drives")
+    return tmp_path / "drives"
+
+
+def test_collect_records_steering_recoveries_factors_and_boxes(server, collected):
     assert left_as_found(server)
     assert server.state()["calls"]["spawn_actor_with_parent"] == 4
-    truths = [truth for drive in open_drives([tmp_path / "drives"]) for truth in drive.recording.messages([Truth])]
+    truths = [truth for drive in open_drives([collected]) for truth in drive.recording.messages([Truth])]
     assert len(truths) == 1200 and sum(len(truth.boxes) for truth in truths) > 100
     assert all(box.top < 80 for truth in truths for box in truth.boxes), "the bonnet is no object"
     assert len({truth.factors["rain"] for truth in truths}) > 10
     assert all(truth.steering * truth.lane_offset_m < 0 for truth in truths if abs(truth.lane_offset_m) > 0.45)
     assert max(abs(truth.lane_offset_m) for truth in truths) > 0.45
 
-    cli("fit", tmp_path / "drives", "--controller", "--steps", 300, "--out", tmp_path / "new")
+
+@pytest.mark.slow
+def test_collect_then_fit_then_drive(collected, config, tmp_path):
+    cli("fit", collected, "--controller", "--steps", 300, "--out", tmp_path / "new")
     assert load_bundle(tmp_path / "new").manifest.drives[0].source.startswith("carla Meadow")
     cli("up", "--config", config, "--bundle", tmp_path / "new", "--seconds", 8, "--record", tmp_path / "run.mcap")
     driven = list(Recording(tmp_path / "run.mcap").messages([Truth]))

@@ -195,15 +195,15 @@ def test_a_full_disk_ends_the_recording_with_an_alarm_and_the_car_drives_on(star
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="with one core there is none to keep clear")
-def test_one_core_is_kept_for_the_verdict_until_another_service_is_pressed(start, config):
+def test_one_core_is_kept_for_the_verdict_until_another_service_is_pressed(start, config, tmp_path):
     config.write_text(config.read_text() + "[budgets_ms]\ncontroller = 0.1\nsupervisor = 1e6\n")
-    run, cores = start("up", "--config", config), sorted(os.sched_getaffinity(0))
+    run, cores = start("up", "--config", config, "--record", tmp_path / "a.mcap"), sorted(os.sched_getaffinity(0))
     services = run.services()
     eventually(lambda: services["controller"].cpu_affinity() == cores)
     assert all(services[name].cpu_affinity() == cores for name in ("proxy", "scene-monitor", "gateway"))
     assert all(services[name].cpu_affinity() == cores[:-1] for name in ("bridge", "supervisor", "dashboard"))
-    assert services["object-checker"].nice() > services["controller"].nice()
-    assert {os.getsid(each.pid) for each in services.values()} == {os.getsid(0)}, "niceness counts within a session"
+    assert services["object-checker"].nice() > services["controller"].nice() == services["recorder"].nice()
+    assert {os.getsid(each.pid) for each in services.values()} == {run.popen.pid}, "niceness counts within a session"
 
 
 def test_killing_the_launcher_leaves_no_orphan_even_among_frozen_services(start, config):

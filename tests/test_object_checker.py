@@ -17,7 +17,7 @@ from drivewatch.settings import CameraSettings, load_settings
 from drivewatch_monitor.objects.boxes import as_array, iou
 from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_monitor.objects.scores import SCORES
-from support import Subscriber, cli, observe
+from support import Subscriber, cli, eventually, observe
 
 LOST = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 7, "set": {"camouflage": 1.0}}]}
 
@@ -84,11 +84,11 @@ def test_each_score_without_a_gradient_runs_live(name):
 
 def test_live_the_alarm_reaches_subscribers_and_replays(start, config, tmp_path):
     with Subscriber(load_settings(config).bus.gateway) as subscriber:
-        run = start(
-            "up", "--config", config, "--scenario", "lost-car", "--seconds", 14, "--record", tmp_path / "a.mcap"
-        )
-        assert run.wait() == 0
-        assert subscriber.next("alarm.objects", alarm=True)["missed_boxes"][0]["label"] == "vehicle"
+        run = start("up", "--config", config, "--scenario", "lost-car", "--record", tmp_path / "a.mcap")
+        missed = eventually(lambda: subscriber.next("alarm.objects", alarm=True)["missed_boxes"])
+        subscriber.next("alarm.objects", state="clear")
+        run.popen.terminate()
+        assert run.wait() == 0 and missed[0]["label"] == "vehicle"
     assert "objects ALARM: missed vehicle" in run.output and "car slowed" not in run.output
     assert "objects alarm: missed vehicle" in cli("replay", tmp_path / "a.mcap").stdout
 

@@ -114,17 +114,20 @@ def cluster(tmp_path):
             process.wait()
 
 
-def test_a_cluster_gives_the_local_results_even_when_it_loses_a_worker(cluster, folder, start, tmp_path):
-    address, drives = cluster.scheduler.address, ("=two.mp4", "bad.mp4", "calm.mp4")
-    here, there = replay(folder, *drives), replay(folder, *drives, "--cluster", address)
-    assert (there.stdout, there.returncode) == (here.stdout, 1) and "bad.mp4" in there.stderr
-
+@pytest.mark.slow
+def test_a_search_on_a_cluster_finds_what_a_local_one_does(cluster, tmp_path):
     video = write_video(tmp_path / "a.mp4", pictures(observe(CameraSettings(width=160, height=90, fps=20), seconds=10)))
     search = ("fit", video, "--method", "paper", "--encoder-size", 32, "--steps", 20)
     cli(*search, "--out", tmp_path / "here")
-    cli(*search, "--out", tmp_path / "there", "--cluster", address)
+    cli(*search, "--out", tmp_path / "there", "--cluster", cluster.scheduler.address)
     assert load_bundle(tmp_path / "here").manifest == load_bundle(tmp_path / "there").manifest
     assert set(load_bundle(tmp_path / "here").manifest.scene.channels) == {"detector", "rain", "illumination"}
+
+
+def test_a_cluster_gives_the_local_results_even_when_it_loses_a_worker(cluster, folder, start):
+    address, drives = cluster.scheduler.address, ("=two.mp4", "bad.mp4", "calm.mp4")
+    here, there = replay(folder, *drives), replay(folder, *drives, "--cluster", address)
+    assert (there.stdout, there.returncode) == (here.stdout, 1) and "bad.mp4" in there.stderr
 
     evaluate = ("evaluate", "paper-rain", "paper-nominal", "--json")
     pids = cluster.run(os.getpid)

@@ -122,7 +122,8 @@ PROCESSES = {
         Process("supervisor", 1, _supervisor, (Frame, Steering, Verdict), answers_with=Command, wanted=_steers),
         Process("object-checker", 1, _object_checker, (Frame,), ObjectVerdict, _checks_objects, path="background"),
         Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=_shows, path="background"),
-        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True, path="background"),
+        # Not in the background: there it falls behind on a busy machine, and what it has not written can be lost.
+        Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
         Process(BRIDGE, 2, _bridge, (Command,)),
     )
 }
