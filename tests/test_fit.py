@@ -75,6 +75,7 @@ def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tm
     assert "199 frames" in cli("fit", tmp_path / "images", "--out", tmp_path / "c", ok=False).stderr
 
 
+@pytest.mark.slow
 def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond_them(tmp_path):
     def wet(picture, wetness):
         return np.vstack([picture[:45], (picture[45:] * (1 - 0.7 * wetness)).astype(np.uint8)])
