@@ -73,7 +73,9 @@ class Engine:
         return (self.folder / f"{name}.log").read_text()
 
     def _environment(self, name):
-        inherited = {key: value for key, value in os.environ.items() if key.startswith(("HF_", "OMP_", "HOME"))}
+        inherited = {
+            key: value for key, value in os.environ.items() if key.startswith(("HF_", "OMP_")) or key == "HOME"
+        }
         path = f"{Path(sys.executable).parent}:/usr/sbin:/usr/bin"
         # Nothing can be downloaded in here, so a pretrained backbone comes from the cache.
         return inherited | {"PATH": path, "HF_HUB_OFFLINE": "1"} | self.services[name]["environment"]

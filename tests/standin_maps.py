@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from functools import cache
 
 import numpy as np
 
@@ -75,5 +76,6 @@ def grid():
     return document(parts), places
 
 
+@cache
 def map_named(name):
     return grid() if name == "Grid" else meadow()

@@ -11,7 +11,7 @@ from torchvision.models.detection import FasterRCNN
 from torchvision.ops import box_iou, clip_boxes_to_image, roi_align
 
 from drivewatch_monitor.objects.protocol import RIGHT_IOU
-from drivewatch_monitor.objects.training.taps import tapping
+from drivewatch_monitor.objects.training.taps import run_head, tapping
 
 WIDENING = 1.5
 BODY_SCALE = 0.3
@@ -61,25 +61,17 @@ def _shaken(boxes: Tensor) -> Tensor:
     return boxes + spread * torch.randn_like(boxes)
 
 
-def refine(model: FasterRCNN, logits: Tensor, offsets: Tensor, regions: Tensor) -> Tensor:
-    """Each region's box for its likeliest class other than the background."""
-    columns = 4 * (logits[:, 1:].argmax(1, keepdim=True) + 1) + torch.arange(4, device=logits.device)
-    boxes: Tensor = model.roi_heads.box_coder.decode_single(offsets.gather(1, columns), regions)
-    return boxes
-
-
 def training_loss(model: FasterRCNN, pictures: list[Tensor], targets: list[dict[str, Tensor]]) -> Tensor:
     """The detector's own losses, and the assessor's if it has one. All pictures have one size."""
     with tapping((taps := assessor_taps(model)) | {"proposed": model.rpn}) as tapped:
         loss = torch.stack(list(model(pictures, targets).values())).sum()
     if not taps:
         return loss
-    heads, size, boxes, overlaps = model.roi_heads, (pictures[0].shape[1], pictures[0].shape[2]), [], []
+    size, boxes, overlaps = (pictures[0].shape[1], pictures[0].shape[2]), [], []
     with torch.no_grad():
         best = [each[:REFINED] for each in tapped["proposed"][0]]
-        features = heads.box_head(heads.box_roi_pool({"0": tapped["merged"]}, best, [size] * len(best)))
-        logits, offsets = heads.box_predictor(features)
-        refined = refine(model, logits, offsets, torch.cat(best)).split(list(map(len, best)))
+        answers = run_head(model, {"0": tapped["merged"]}, best, [size] * len(best))
+        refined = answers["boxes"].split(list(map(len, best)))
         for proposed, found, target in zip(best, refined, targets, strict=True):
             boxes.append(clip_boxes_to_image(torch.cat([proposed[:PROPOSALS], found, _shaken(target["boxes"])]), size))
             overlaps.append(functional.pad(box_iou(boxes[-1], target["boxes"]), (0, 1)).nan_to_num().amax(1))

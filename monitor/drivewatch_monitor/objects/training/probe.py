@@ -9,13 +9,13 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.detection import FasterRCNN
 from torchvision.models.detection.rpn import concat_box_prediction_layers
-from torchvision.ops import clip_boxes_to_image, roi_align
+from torchvision.ops import roi_align
 
 from drivewatch.images import Image, size_of
 from drivewatch.object_bundle import Detector
 from drivewatch_monitor.objects.look import Look, scaled
-from drivewatch_monitor.objects.training.assessor import assessor_taps, refine
-from drivewatch_monitor.objects.training.taps import tapping
+from drivewatch_monitor.objects.training.assessor import assessor_taps
+from drivewatch_monitor.objects.training.taps import run_head, tapping
 
 DROPOUT_SAMPLES = 10
 MOST_EARLY_LAYERS = 6
@@ -67,13 +67,6 @@ class Probe(nn.Module):
     def device(self) -> torch.device:
         return torch.device(self.model.roi_heads.box_predictor.cls_score.weight.device)
 
-    def head(self, maps: dict[str, Tensor], regions: Tensor, sizes: list[tuple[int, int]]) -> dict[str, Tensor]:
-        heads = self.model.roi_heads
-        features = heads.box_head(heads.box_roi_pool(maps, [regions], sizes))
-        logits, offsets = heads.box_predictor(features)
-        boxes = clip_boxes_to_image(refine(self.model, logits, offsets, regions), sizes[0])
-        return {"features": features, "logits": logits, "boxes": boxes}
-
     def maps(self, padded: Tensor) -> dict[str, Tensor]:
         maps = self.model.backbone(padded)
         return {"0": maps} if isinstance(maps, Tensor) else dict(maps)
@@ -81,7 +74,7 @@ class Probe(nn.Module):
     def classify(self, pixels: Tensor, proposals: Tensor) -> dict[str, Tensor]:
         """The head's outputs for given proposals. Gradients flow back to the pixels."""
         images, _ = self.model.transform([pixels])
-        return self.head(self.maps(images.tensors), proposals, images.image_sizes)
+        return run_head(self.model, self.maps(images.tensors), [proposals], images.image_sizes)
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
         rpn = self.model.rpn
@@ -96,7 +89,7 @@ class Probe(nn.Module):
             (proposals,), (chances,) = rpn.filter_proposals(candidates, objectness, images.image_sizes, per_level)
             # One spare region, cut off again below: ONNX Runtime cannot take a picture without any through the head.
             proposals = torch.cat([proposals, proposals.new_tensor([[0, 0, 1, 1]])])
-            parts = self.head(maps, proposals, images.image_sizes)
+            parts = run_head(self.model, maps, [proposals], images.image_sizes)
         parts |= {"proposals": proposals, "fc": tapped["fc"]}
         regions = torch.where(parts["logits"].argmax(1, keepdim=True) > 0, parts["boxes"], proposals)
         for name in self.outputs:
@@ -106,7 +99,7 @@ class Probe(nn.Module):
         if "assessment" in self.outputs:
             parts["assessment"] = self.model.assessor(tapped, [regions])
         if "boxes_again" in self.outputs:
-            again = self.head(maps, parts["boxes"], images.image_sizes)
+            again = run_head(self.model, maps, [parts["boxes"]], images.image_sizes)
             parts |= {"logits_again": again["logits"], "boxes_again": again["boxes"]}
         if "dropout" in self.outputs:
             # Only the layers from the first dropout on are repeated, and as one batch.

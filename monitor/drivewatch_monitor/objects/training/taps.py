@@ -1,11 +1,14 @@
-"""Reading a network's inner outputs as it runs."""
+"""Getting at the inner outputs that a Faster R-CNN keeps to itself."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from torch import nn
+import torch
+from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
+from torchvision.models.detection import FasterRCNN
+from torchvision.ops import clip_boxes_to_image
 
 
 @contextmanager
@@ -25,3 +28,15 @@ def tapping(modules: dict[str, nn.Module]) -> Iterator[dict[str, Any]]:
     finally:
         for handle in handles:
             handle.remove()
+
+
+def run_head(
+    model: FasterRCNN, maps: dict[str, Tensor], regions: list[Tensor], sizes: list[tuple[int, int]]
+) -> dict[str, Tensor]:
+    """A row per region, of pictures of one size. Its box is for its likeliest class other than the background."""
+    heads = model.roi_heads
+    features = heads.box_head(heads.box_roi_pool(maps, regions, sizes))
+    logits, offsets = heads.box_predictor(features)
+    columns = 4 * (logits[:, 1:].argmax(1, keepdim=True) + 1) + torch.arange(4, device=logits.device)
+    boxes = heads.box_coder.decode_single(offsets.gather(1, columns), torch.cat(regions))
+    return {"features": features, "logits": logits, "boxes": clip_boxes_to_image(boxes, sizes[0])}
