@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bundle
+.PHONY: demo test lint docs bundle trunk
 
 demo: .venv/.base
 	$(BIN)/drivewatch demo $(ARGS)
@@ -19,6 +19,10 @@ lint: .venv/.extras
 
 docs: .venv/.base
 	$(BIN)/python docs/write_topics.py > docs/topics.md
+
+# Rebuilds the scene encoder's pretrained trunk.
+trunk: .venv/.extras
+	$(BIN)/python -m drivewatch_monitor.scene.training.trunk
 
 # Rebuilds the shipped bundle.
 bundle: .venv/.extras

@@ -16,6 +16,7 @@ from drivewatch.manifest import FORMAT_VERSION, Manifest, Section
 
 MANIFEST, CHECKSUM = "manifest.json", "checksum"
 SCENE_MODEL = "scene.onnx"
+SCENE_TRUNK = "scene-trunk.onnx"
 SCENE_CALIBRATION = "scene-calibration.npz"
 CONTROLLER_MODEL = "controller.onnx"
 NOMINAL_SHEET = "nominal.jpg"
@@ -36,18 +37,22 @@ def load_bundle(folder: Path) -> Bundle:
         raise UserError(f"{folder} holds an object detector but no scene monitor; add one with `drivewatch fit`")
     manifest = read_manifest(folder, Manifest)
     names = [SCENE_MODEL, SCENE_CALIBRATION, *[CONTROLLER_MODEL] * bool(manifest.controller)]
+    if manifest.scene.pretrained:
+        names.append(SCENE_TRUNK)
     names += [NOMINAL_SHEET] * (NOMINAL_SHEET in manifest.sha256)
     return Bundle(manifest, read_files(folder, names, manifest.sha256))
 
 
 def check_destination(folder: Path, replace: bool) -> None:
     """Refuse a place where saving would fail or lose something. Call it before the long work, too."""
-    check_replaceable(folder, (SCENE_MODEL, SCENE_CALIBRATION, CONTROLLER_MODEL, NOMINAL_SHEET), replace, "a bundle")
+    ours = (SCENE_MODEL, SCENE_TRUNK, SCENE_CALIBRATION, CONTROLLER_MODEL, NOMINAL_SHEET)
+    check_replaceable(folder, ours, replace, "a bundle")
 
 
-def save_bundle(bundle: Bundle, folder: Path, replace: bool = False) -> None:
+def save_bundle(bundle: Bundle, folder: Path, replace: bool = False, objects_from: Path | None = None) -> None:
+    """Writes the bundle. It keeps the object checker that is at `folder`, unless the bundle `objects_from` has one."""
     check_destination(folder, replace)
-    write_folder(folder, bundle.manifest, bundle.files)
+    write_folder(folder, bundle.manifest, bundle.files, objects_from)
 
 
 def _checksum(fields: object) -> str:
@@ -97,7 +102,7 @@ def check_replaceable(folder: Path, ours: Iterable[str], replace: bool, kind: st
     tempfile.TemporaryFile(dir=parent).close()
 
 
-def write_folder(folder: Path, manifest: Section, files: dict[str, bytes]) -> None:
+def write_folder(folder: Path, manifest: Section, files: dict[str, bytes], objects_from: Path | None = None) -> None:
     """Write beside the destination and rename, so that the folder appears whole or not at all."""
     folder = folder.resolve()
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
@@ -109,8 +114,10 @@ def write_folder(folder: Path, manifest: Section, files: dict[str, bytes]) -> No
         new.mkdir()
         for name, data in {**files, MANIFEST: text.encode()}.items():
             (new / name).write_bytes(data)
-        if (folder / OBJECTS).is_dir():
-            shutil.copytree(folder / OBJECTS, new / OBJECTS)
+        for source in (objects_from, folder):
+            if source and (source / OBJECTS).is_dir():
+                shutil.copytree(source / OBJECTS, new / OBJECTS)
+                break
         if folder.exists():
             folder.rename(old)
         new.rename(folder)

@@ -2,17 +2,18 @@
 
 import logging
 import warnings
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 
-from drivewatch.images import Image
 
-
-def to_onnx(model: torch.nn.Module, example: Image) -> bytes:
+def to_onnx(model: torch.nn.Module, **examples: NDArray[Any]) -> bytes:
+    """Exports a model for batches of one. `examples` names its inputs in order, each without the batch axis."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        inputs = (torch.from_numpy(example[None]),)
-        program = torch.onnx.export(model.eval(), inputs, input_names=["picture"], dynamo=True, verbose=False)
+        inputs = tuple(torch.from_numpy(example[None]) for example in examples.values())
+        program = torch.onnx.export(model.eval(), inputs, input_names=list(examples), dynamo=True, verbose=False)
     assert program is not None
     proto = program.model_proto
     # The exporter notes source paths on every node, and a bundle is meant to be shared.

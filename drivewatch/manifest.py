@@ -4,9 +4,16 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DETECTOR = "detector"
+UNKNOWN, FROZEN = "unknown", "frozen"
+SCENE, ROAD = "scene distance", "road distance"
+"""The default encoder's units that are distances from nominal."""
+DISCRIMINANT = " discriminant"
+"""Ends the name of a unit that is a linear discriminant."""
 Method = Literal["default", "paper"]
+Region = tuple[float, float, float, float]
+"""Left, top, right and bottom, as shares of the picture."""
 
 
 class Section(BaseModel):
@@ -17,29 +24,36 @@ class Unit(Section):
     """One output of the encoder: a nonconformity score."""
 
     name: str
-    channel: str = Field(description="`detector`, or the factor whose reasoner reads this unit")
+    channel: str = Field(description="The channel that tests this unit")
     is_strength: bool = Field(False, description="The score is a shift's strength, comparable between such units")
     tail_scale: float | None = Field(None, gt=0, description="Of the exponential tail; none for plain rank p-values")
 
 
 class Channel(Section):
-    """The CUSUM constants of the detector or of one reasoner."""
+    """The CUSUM constants of one channel. The detector, and a factor's reasoner, consist of one or more."""
 
     drift: float
     threshold: float
     cap: float
     max_surprise: float = Field(description="The most -log p that one frame may add to the martingale")
+    sustained_level: float | None = Field(None, gt=0, description="The -log p that raises an alarm if it lasts")
+    part_of: str = Field("", description="`detector`, or the factor that it names; empty if that is its own name")
 
 
 class FalseAlarms(Section):
     budget_per_hour: float | None = Field(description="The rate asked for; none where the constants are the paper's")
     held_out_hours: float
     held_out_alarms: int
-    demonstrated_per_hour: float = Field(description="One-sided 95% upper bound from the held-out footage")
+    demonstrated_per_hour: float | None = Field(None, exclude=True, description="Format 1 alone; it is not used")
 
 
 class Scene(Section):
     method: Method
+    pretrained: bool = Field(
+        False, description="The encoder starts with the trunk, as the default one of format 2 does"
+    )
+    masks: list[Region] = Field([], description="Parts of the picture that are painted over before it is judged")
+    examples: dict[str, int] = Field({}, description="For each name that example clips taught, their frames")
     view: tuple[int, int]
     window: int = Field(ge=1)
     units: list[Unit]

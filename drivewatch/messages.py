@@ -97,6 +97,12 @@ class Verdict(Status):
     reasons: list[str] = Field([], description="Empty unless the state is `alarm`")
     detector: Evidence | None = None
     factors: dict[str, Evidence] = Field({}, description="By factor")
+    grid: list[list[float]] = Field(
+        [],
+        description="How unfamiliar each part of the picture is, from 0 to 1, in rows from the top. "
+        "Empty for a bundle of format 1 or of the paper's method",
+    )
+    unchecked: list[str] = Field([], description="Reasons that could not be checked: `frozen`, for want of a speed")
     skipped: int = Field(0, description="Frames left unjudged since the previous verdict")
     problem: str = Field("", description="Why the state is `unavailable`")
 

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from drivewatch.bundle import OBJECTS, check_replaceable, read_files, read_manifest, write_folder
 from drivewatch.errors import UserError
-from drivewatch.manifest import FORMAT_VERSION, Section
+from drivewatch.manifest import Section
 
 DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS = "detector.onnx", "detector.safetensors", "scores.npz"
 FILES = (DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS)
@@ -28,7 +28,7 @@ class Detector(Section):
 
 
 class ObjectManifest(Section):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     detector: Detector
     seed: int
     wrongly_flagged: float

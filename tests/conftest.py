@@ -1,12 +1,13 @@
 import os
 import signal
+import tarfile
 
 import pytest
 from hypothesis import settings
 
 from drivewatch.bundle import load_bundle
 from drivewatch.settings import load_settings
-from support import Run, free_addresses, write_config
+from support import ROOT, Run, free_addresses, write_config
 
 for name in ("CARLA_HOST", "CARLA_PORT", "DRIVEWATCH_CONFIG"):  # a test must never reach the user's own set-up
     os.environ.pop(name, None)
@@ -34,6 +35,19 @@ def defaults():
 @pytest.fixture(scope="session")
 def shipped(defaults):
     return load_bundle(defaults.bundle_path)
+
+
+@pytest.fixture(scope="session")
+def format_1_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format-1")
+    with tarfile.open(ROOT / "tests" / "fixtures" / "format-1" / "bundle.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def format_1(format_1_folder):
+    return load_bundle(format_1_folder)
 
 
 @pytest.fixture

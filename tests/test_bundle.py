@@ -21,7 +21,9 @@ def test_models_carry_no_paths_of_the_machine_that_fitted_them(shipped):
     assert not any(b"site-packages" in data or b'.py"' in data for data in shipped.files.values())
 
 
-@pytest.mark.parametrize("name", ["manifest.json", "scene.onnx", "scene-calibration.npz", "controller.onnx"])
+@pytest.mark.parametrize(
+    "name", ["manifest.json", "scene.onnx", "scene-trunk.onnx", "scene-calibration.npz", "controller.onnx"]
+)
 def test_a_truncated_or_missing_file_is_named(saved, name):
     (saved / name).write_bytes((saved / name).read_bytes()[:100])
     with pytest.raises(UserError, match=f"{name} is damaged"):
@@ -46,7 +48,7 @@ def test_a_changed_threshold_is_damage_unless_the_checksum_went_with_it(shipped,
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "manifest.json").write_text(json.dumps({"format_version": 2}))
+    (saved / "manifest.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(UserError, match="newer drivewatch"):
         load_bundle(saved)
 

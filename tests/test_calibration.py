@@ -6,12 +6,13 @@ from scipy.signal import lfilter
 
 from drivewatch.drives.footage import split
 from drivewatch.manifest import Scene, Unit
-from drivewatch_monitor.scene.judge import Judge
-from drivewatch_monitor.scene.training.calibration import HeldOut, calibrate_to_budget
+from drivewatch_monitor.scene.alarm import AlarmLogic
+from drivewatch_monitor.scene.calibration import calibrate_to_budget
+from drivewatch_monitor.scene.held_out import HeldOut, Series
 
 FPS = 10
 UNITS = [Unit(name=name, channel=name, is_strength=True) for name in ("detector", "rain", "fog")]
-SCENE = Scene(method="default", view=(128, 64), window=4, units=UNITS, channels={})
+SCENE = Scene(method="default", view=(128, 64), window=3, units=UNITS, channels={})
 
 
 def nominal(minutes, seed, spread=0.1):
@@ -21,15 +22,16 @@ def nominal(minutes, seed, spread=0.1):
 
 
 def calibrated(scores, budget=2.0):
-    held_out = HeldOut(np.array_split(scores, 6), FPS)
-    return Judge(calibrate_to_budget(b"", SCENE, held_out, budget).scene, held_out.table())
+    held_out = HeldOut([Series(part, 1 / FPS) for part in np.array_split(scores, 6)])
+    scene = calibrate_to_budget(SCENE, held_out, budget, [unit.name for unit in UNITS])
+    return AlarmLogic(scene, held_out.tables())
 
 
-def reasons(judge, scores):
+def reasons(logic, scores, fps=FPS):
     found = []
-    for row in np.asarray(scores).tolist():
-        judge.update(row)
-        found.append(judge.reasons)
+    for frame, row in enumerate(np.asarray(scores).tolist()):
+        logic.update(row, frame / fps)
+        found.append(logic.explain())
     return found
 
 
@@ -47,10 +49,31 @@ def test_a_larger_budget_buys_lower_thresholds():
     assert all(loose[name].drift < strict[name].drift for name in strict)
 
 
-def test_short_footage_reports_the_rate_that_it_can_demonstrate():
-    rates = calibrated(nominal(3, 0)).scene.false_alarms
-    assert (rates.budget_per_hour, rates.held_out_alarms) == (2, 0)
-    assert rates.demonstrated_per_hour == pytest.approx(-np.log(0.05) / (3 / 60))
+@given(st.sampled_from([5, 10, 20, 30, 60]), st.floats(0.19, 0.2))
+def test_a_moderate_shift_alarms_within_a_second_at_any_rate_but_not_if_it_is_brief(fps, strength):
+    logic, quiet, odd = calibrated(np.zeros((600, 3))), [[0, 0, 0]] * fps, [[0, strength, 0]]
+    found = reasons(logic, quiet + odd * (3 * fps) + quiet, fps)
+    assert all(each == ["rain"] for each in found[2 * fps : 4 * fps]) and not any(found[:fps] + found[-fps // 2 :])
+    logic.reset()
+    assert not any(reasons(logic, quiet + odd * (fps // 3) + quiet, fps))
+
+
+@given(st.lists(st.sampled_from([-1e9, -1.0, 0.0, 1e-9, 0.05, 1e9]), min_size=5, max_size=30))
+def test_no_clock_makes_an_alarm_of_one_frame_or_hides_a_lasting_shift(steps):
+    logic, time = calibrated(np.zeros((600, 3))), 0.0
+    for frame, step in enumerate(steps):
+        logic.update([0, 9 * (frame == 3), 0], time := time + step)
+        assert not logic.fired
+    for _ in range(4):
+        logic.update([0, 9, 0], time)
+    assert logic.fired == ["rain"]
+
+
+def test_held_out_scores_read_back_with_the_gaps_of_units_that_were_trained_on_them():
+    stretches = [Series(np.array([[np.nan, 1.5], [np.nan, 0.5]]), 0.1), Series(np.array([[0.25, 1.0]]), 0.2)]
+    held_out = HeldOut.from_bytes(HeldOut(stretches).to_bytes())
+    assert [table.tolist() for table in held_out.tables()] == [[0.25], [0.5, 1.0, 1.5]]
+    assert [stretch.interval_s for stretch in held_out.complete()] == [0.2]
 
 
 @pytest.mark.parametrize("odd", [[100], [100, 700, 1500], list(range(300, 310))])
@@ -66,7 +89,7 @@ def test_scores_that_never_vary_do_not_make_a_trifle_an_alarm():
 
 @pytest.mark.parametrize("length", [1, 2])
 def test_a_glitch_is_no_alarm_however_extreme(length):
-    quiet = [[0, 0, 0]] * 10
+    quiet = [[0, 0, 0]] * 15
     assert not any(reasons(calibrated(nominal(3, 0)), (quiet + [[1e6] * 3] * length) * 5 + quiet))
 
 

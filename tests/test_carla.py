@@ -215,7 +215,6 @@ def test_collect_records_steering_recoveries_factors_and_boxes(server, collected
     assert max(abs(truth.lane_offset_m) for truth in truths) > 0.45
 
 
-@pytest.mark.slow
 def test_collect_then_fit_then_drive(collected, config, tmp_path):
     cli("fit", collected, "--controller", "--steps", 300, "--out", tmp_path / "new")
     assert load_bundle(tmp_path / "new").manifest.drives[0].source.startswith("carla Meadow")

@@ -51,6 +51,14 @@ def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, con
         > 100
     )
 
+    redness = """() => {
+        const canvas = document.querySelector('#camera canvas');
+        const [red, , blue] = canvas.getContext('2d').getImageData(0, 0, canvas.width, 100).data
+            .reduce((sums, value, index) => (sums[index % 4] += value, sums), [0, 0, 0, 0]);
+        return red / blue > 0.85;
+    }"""
+    page.wait_for_function(redness)  # the blue sky is tinted where the verdict's grid calls it unfamiliar
+
     services["bridge"].suspend()
     expect(page.locator("#camera")).to_contain_text("No frame for")
     expect(page.locator("#scene strong")).to_have_text("unavailable")
@@ -87,7 +95,9 @@ def test_a_report_is_one_page_with_each_alarm_beside_a_nominal_frame(page, tmp_p
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("h2")).to_have_text(str(video))
     alarm = page.locator("article", has_text=re.compile("scene alarm: fog"))
-    expect(alarm.locator("figcaption")).to_have_text(["nearest nominal frame", "when it began", "a second later"])
+    expect(alarm.locator("figcaption")).to_have_text(
+        ["nearest nominal frame", "when it began", "a second later", "where it is unfamiliar"]
+    )
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 100)")
     assert page.locator("img.plots").count() == 1
     assert [each for each in page.fetched if not each.startswith("data:")] == [page.url]

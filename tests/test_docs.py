@@ -9,7 +9,9 @@ import sys
 import numpy as np
 import pytest
 
-from drivewatch.settings import load_settings
+from drivewatch.drives import open_drive
+from drivewatch.messages import Verdict
+from drivewatch.settings import CameraSettings, load_settings
 from drivewatch_monitor.api import Monitor
 from drivewatch_sim.scenario import load_scenario
 from support import ROOT, cli, observe, pictures, write_video
@@ -74,3 +76,14 @@ def test_the_in_process_example_gives_the_verdicts_of_replay(tmp_path, defaults)
 def test_the_monitor_refuses_a_picture_that_is_not_as_declared(defaults, picture):
     with pytest.raises(ValueError, match="expected a uint8 rgb picture"):
         Monitor(defaults.bundle_path, channels="rgb").judge(picture)
+
+
+def test_large_frames_give_the_same_verdicts_in_process_and_in_replay(tmp_path, defaults):
+    camera = CameraSettings(width=1920, height=1080, fps=20)
+    video = write_video(tmp_path / "large.mp4", pictures(observe(camera, seconds=0.3)))
+    monitor = Monitor(defaults.bundle_path, channels="bgr")
+    ours = [monitor.judge(sample.picture) for sample in open_drive(video).samples()]
+    lines = cli("replay", video, "--bundle", defaults.bundle_path, "--jsonl").stdout.splitlines()
+    for verdict, replayed in zip(ours, map(Verdict.model_validate_json, lines), strict=True):
+        assert (verdict.detector, verdict.factors, verdict.grid) == (replayed.detector, replayed.factors, replayed.grid)
+    assert ours[-1].state == "clear"

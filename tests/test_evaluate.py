@@ -62,7 +62,6 @@ def test_the_supervisor_prevents_a_departure(defaults, kind):
     assert trial.on.departure_s is None
 
 
-@pytest.mark.slow
 def test_evaluate_takes_labelled_videos_and_scenarios(tmp_path, defaults):
     dark = observe(seconds=5, episodes=[{"start_s": 1, "end_s": 3, "set": {"illumination": 0.3}}])
     video = write_video(tmp_path / "[red]dark.mp4", pictures(dark))

@@ -64,7 +64,7 @@ def rig(tmp_path_factory):
 @pytest.mark.parametrize(
     ("service", "number"),
     [(name, signal.SIGKILL) for name in (*STEERING_PATH, *BYSTANDERS, "bridge")]
-    + [pytest.param(name, signal.SIGSTOP, marks=pytest.mark.slow) for name in ("controller", "gateway", "recorder")]
+    + [(name, signal.SIGSTOP) for name in ("controller", "gateway", "recorder")]
     + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
 )
 def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(rig, service, number):
@@ -233,10 +233,15 @@ def test_a_paused_system_restarts_nothing_and_everything_listens_on_loopback(sta
     assert run.services() == services
 
 
-@pytest.mark.slow
 def test_the_benchmark_measures_every_service_and_both_references():
     speed = json.loads(cli("bench", "--seconds", 2, "--json").stdout)
     services = speed["live"]["services"]
     assert {*STEERING_PATH, "object-checker", "dashboard"} < set(services)
     assert services["scene-monitor"]["latency_ms"]["count"] > 10 and services["scene-monitor"]["peak_mb"] < 200
     assert speed["floor_ms"]["count"] and speed["paper_ms"]["count"] and "1920x1080" in speed["lock_step_ms"]
+
+
+def test_two_bundles_are_timed_side_by_side_through_every_interface(format_1_folder):
+    rows = json.loads(cli("bench", "--against", format_1_folder, "--json").stdout)
+    assert [row["interface"] for row in rows] == ["bus", "replay", "Monitor.judge"] * 2
+    assert all(row["against_ms"] > 0 and row["bundle_ms"] > 0 for row in rows)

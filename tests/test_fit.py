@@ -44,14 +44,14 @@ def test_collect_labels_every_frame_and_overwrites_nothing(collected):
     assert "already exists" in again.stderr
 
 
-@pytest.mark.slow
 def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
     done = cli("fit", collected / "drives", "--controller", "--steps", 250, "--out", tmp_path / "bundle")
     assert "Training the β-VAE: 250/250" in done.stderr
     assert "2 an hour asked for" in done.stdout and "extrapolated" in done.stdout
+    assert "95%" not in done.stdout and "e+0" not in done.stdout
     manifest = load_bundle(tmp_path / "bundle").manifest
     assert manifest.controller.held_out_error < 0.06
-    assert "time_of_day" in manifest.scene.channels
+    assert "time_of_day" in {channel.part_of for channel in manifest.scene.channels.values()}
     assert str(collected) not in (tmp_path / "bundle" / "manifest.json").read_text()
 
     verdicts = verdicts_of(dusk, tmp_path / "bundle")
@@ -62,7 +62,6 @@ def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
     assert json.loads(scores.stdout)["lane_keeping"]["kilometres"] > 0.03
 
 
-@pytest.mark.slow
 def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tmp_path):
     (tmp_path / "images").mkdir()
     for number, picture in enumerate(pictures(observe(SMALL, seconds=10))):
@@ -75,7 +74,6 @@ def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tm
     assert "199 frames" in cli("fit", tmp_path / "images", "--out", tmp_path / "c", ok=False).stderr
 
 
-@pytest.mark.slow
 def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond_them(tmp_path):
     def wet(picture, wetness):
         return np.vstack([picture[:45], (picture[45:] * (1 - 0.7 * wetness)).astype(np.uint8)])
@@ -91,7 +89,41 @@ def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond
     assert all("wetness" in verdict["reasons"] for verdict in verdicts[38:])
 
 
-@pytest.mark.slow
+def test_an_example_teaches_any_name_and_a_mask_hides_a_region(collected, tmp_path):
+    def dusty(picture):
+        return cv2.addWeighted(picture, 0.6, np.full_like(picture, (40, 120, 220)), 0.4, 0)
+
+    def with_clock(picture):
+        picture[:30, :70] = rng.integers(0, 255, 3)
+        return picture
+
+    rng, here = np.random.default_rng(0), pictures(observe(SMALL, seconds=3))
+    clip = write_video(tmp_path / "a=b.mp4", here[:20] + list(map(dusty, here[20:])))
+    options = ("--example", f"Dust-Storm={clip}", "--mask", "0,0,0.44,0.34", "--steps", 800)
+    assert "dust-storm from 40 frames" in cli("fit", collected / "drives", *options, "--out", tmp_path / "b").stdout
+    there = pictures(observe(SMALL, seconds=6, layout=77, scenery="forest"))
+    parts = [*map(with_clock, there[:40]), *map(dusty, there[40:80]), *(picture // 5 for picture in there[80:])]
+    verdicts = verdicts_of(write_video(tmp_path / "test.mp4", parts), tmp_path / "b")
+    assert not any(verdict["alarm"] for verdict in verdicts[:40])
+    assert {tuple(verdict["reasons"]) for verdict in verdicts[46:80]} == {("dust-storm",)}
+    assert {tuple(verdict["reasons"]) for verdict in verdicts[90:]} == {("illumination",)}
+
+
+def test_unfit_examples_and_masks_are_refused_with_the_cause(collected, tmp_path):
+    nominal = write_video(tmp_path / "nominal.mp4", pictures(observe(SMALL, seconds=1, layout=0)))
+    for options, cause in [
+        (("--example", nominal), "NAME=CLIP"),
+        (("--example", f"a,b={nominal}"), "letters, digits"),
+        (("--example", f"rain={collected / 'drives'}"), "both as a nominal drive and as an example"),
+        (("--example", f"rain={nominal}", "--steps", 20), "look like the nominal drives"),
+        (("--mask", "0,300,640,360"), "shares of the picture"),
+        (("--mask", "0,0,1,0.9"), "at most 60%"),
+        (("--mask", "0,0,1,0.1", "--method", "paper"), "default method"),
+    ]:
+        assert cause in cli("fit", collected / "drives", *options, "--out", tmp_path / "b", ok=False).stderr
+    assert not (tmp_path / "b").exists()
+
+
 def test_the_papers_method_fits_and_runs_its_experiments(collected, tmp_path):
     cli("fit", collected / "drives", "--method", "paper", "--encoder-size", 32, "--steps", 30, "--out", tmp_path / "b")
     scene = load_bundle(tmp_path / "b").manifest.scene

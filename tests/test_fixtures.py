@@ -1,8 +1,11 @@
 """Files of each released format version. They are never rewritten: every later release must open them whole."""
 
 import json
+import math
 import tarfile
 from collections import Counter
+
+import pytest
 
 from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drive
@@ -13,6 +16,7 @@ from drivewatch_services.objects.scoring import Scorer
 from support import ROOT, cli, shades
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
+FORMAT_2 = FORMAT_1.with_name("format-2")
 
 
 def test_the_recording_opens_whole():
@@ -24,13 +28,24 @@ def test_the_recording_opens_whole():
     assert {tuple(sample.shift) for sample in samples} == {(), ("illumination",)}
 
 
-def test_the_bundle_opens_whole_and_gives_the_verdicts_that_it_gave(tmp_path):
+def test_the_bundle_opens_whole_and_gives_the_verdicts_that_it_gave(format_1_folder):
     """Most of its detector's weights are zero, to keep the archive small."""
-    with tarfile.open(FORMAT_1 / "bundle.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    assert load_bundle(tmp_path).manifest.controller
-    assert len(Scorer(load_objects(tmp_path), []).probe.look(shades(1, (160, 90))[0])["logits"])
-    replay = ("replay", FORMAT_1 / "run.mcap", "--bundle", tmp_path, "--jsonl")
+    assert load_bundle(format_1_folder).manifest.controller
+    assert len(Scorer(load_objects(format_1_folder), []).probe.look(shades(1, (160, 90))[0])["logits"])
+    replay = ("replay", FORMAT_1 / "run.mcap", "--bundle", format_1_folder, "--jsonl")
     done = cli(*replay, "--as-run")
     assert done.stderr == "" and '"reasons":["illumination"]' in done.stdout
     assert '"state":"clear"' in cli(*replay, "--objects").stdout
+
+
+def test_a_bundle_of_format_2_gives_the_p_values_that_it_gave(tmp_path):
+    """It has a mask, a name from an example, and an accepted alarm. Its frames are those of format 1's recording."""
+    with tarfile.open(FORMAT_2 / "bundle.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    lines = cli("replay", FORMAT_1 / "run.mcap", "--bundle", tmp_path, "--jsonl").stdout.splitlines()
+    expected = json.loads((FORMAT_2 / "surprises.json").read_text())
+    for verdict, surprises in zip(map(json.loads, lines), expected, strict=True):
+        evidence = {"detector": verdict["detector"], **verdict["factors"]}
+        assert {name: -math.log(each["p_value"]) for name, each in evidence.items()} == pytest.approx(
+            surprises, abs=0.1
+        )

@@ -136,7 +136,6 @@ def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path)
     )
 
 
-@pytest.mark.slow
 def test_a_score_that_the_users_detector_cannot_support_is_refused_with_the_reason(labelled, tmp_path):
     name = "fasterrcnn_mobilenet_v3_large_320_fpn"
     torch.manual_seed(0)

@@ -48,5 +48,5 @@ def test_size_224_is_the_authors_encoder():
 def test_the_exported_scores_are_the_groups_summed_kl():
     vae, picture = PaperVae(32, 5).eval(), RNG.integers(0, 255, (32, 32, 3), np.uint8)
     kl = unit_kl(*vae(torch.from_numpy(picture[None])))[0].detach().numpy()
-    scores = Network(to_onnx(KlScorer(vae, 5, [[0, 2, 4], [2]]), picture))(picture)
+    scores = Network(to_onnx(KlScorer(vae, 5, [[0, 2, 4], [2]]), picture=picture))(picture)
     assert scores == pytest.approx([kl[::2].sum(), kl[2]], abs=1e-5)

@@ -114,7 +114,6 @@ def cluster(tmp_path):
             process.wait()
 
 
-@pytest.mark.slow
 def test_a_search_on_a_cluster_finds_what_a_local_one_does(cluster, tmp_path):
     video = write_video(tmp_path / "a.mp4", pictures(observe(CameraSettings(width=160, height=90, fps=20), seconds=10)))
     search = ("fit", video, "--method", "paper", "--encoder-size", 32, "--steps", 20)

@@ -1,5 +1,7 @@
 """The shipped bundle, on roads that it was not fitted on."""
 
+import struct
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,10 @@ def episode(conditions, **timing):
         ({"noise": 0.3}, ["noise"]),
         ({"occlusion": 0.3}, ["occlusion"]),
         ({"frozen": True}, ["frozen"]),
+        ({"illumination": 0}, ["illumination"]),
+        ({"occlusion": 1}, ["occlusion"]),
+        ({"blur": 0.15, "noise": 0.3}, ["blur", "noise"]),
+        ({"time_of_day": 21, "occlusion": 0.3}, ["illumination", "occlusion"]),
     ],
     ids=str,
 )
@@ -49,6 +55,24 @@ def test_the_edge_of_the_trained_range_is_nominal(shipped, conditions):
 def test_a_slow_ramp_is_caught(shipped):
     verdicts = judge(shipped, observe(seconds=30, episodes=episode({"fog": 0.5}, end_s=None, ramp_s=27)))
     assert all(verdict.reasons == ["fog"] for verdict in verdicts[-100:])
+
+
+def covered(shipped, lefts):
+    """The verdicts of a drive with a dark blot that has each frame's left edge."""
+    monitor, verdicts = SceneMonitor(shipped), []
+    for each, picture, left in zip(seen := observe(seconds=len(lefts) / 20), pictures(seen), lefts, strict=True):
+        picture[100:280, left : left + 270] = (40, 50, 70)
+        verdicts.append(monitor.verdict(each.frame.model_copy(update={"jpeg": encode(picture)})))
+    return verdicts
+
+
+def test_only_what_keeps_its_place_is_an_occlusion_and_the_grid_shows_where(shipped):
+    last = covered(shipped, [0] * 60)[-1]
+    assert last.reasons == ["occlusion"]
+    grid = np.array(last.grid)
+    assert grid.shape == (4, 7) and grid[1:3, :3].mean() > 0.5 and grid[:, 4:].max() < 0.3
+    sweeping = covered(shipped, [abs(frame * 45 % 740 - 370) for frame in range(60)])
+    assert not any("occlusion" in verdict.reasons for verdict in sweeping[20:])
 
 
 def test_one_black_frame_is_no_alarm(shipped):
@@ -89,7 +113,9 @@ def test_a_larger_frame_of_the_same_shape_is_resized(shipped):
 
 def test_what_it_cannot_judge_is_unavailable_with_the_cause(shipped, jpeg):
     square = encode(np.ascontiguousarray(pictures(observe(seconds=0.01))[0][:, :360]))
-    for data, cause in ((square, "360x360"), (jpeg[:5000], "cannot be decoded"), (b"", "empty")):
+    at = jpeg.index(b"\xff\xc0") + 5
+    huge = jpeg[:at] + struct.pack(">HH", 9000, 16000) + jpeg[at + 4 :]
+    for data, cause in ((square, "360x360"), (jpeg[:5000], "cannot be decoded"), (b"", "empty"), (huge, "larger")):
         (verdict,) = repeated(shipped, data, [None])
         assert (verdict.state, verdict.alarm) == ("unavailable", False)
         assert cause in verdict.problem

@@ -10,9 +10,13 @@ from scipy.stats import poisson
 
 from drivewatch.rates import poisson_interval
 from drivewatch_monitor.conformal import p_value
-from drivewatch_monitor.scene.statistics import Cusum, log_mixture_martingale, surprise
+from drivewatch_monitor.scene.statistics import Cusum, SurpriseScale, log_mixture_martingale
 
 scores = st.lists(st.integers(-20, 20).map(float), min_size=1, max_size=60).map(np.sort)
+
+
+def surprise(calibration, score, tail):
+    return SurpriseScale(calibration, tail)(score)
 
 
 @given(st.lists(st.floats(1e-12, 1), min_size=1, max_size=30))

@@ -69,4 +69,4 @@ def _train(examples: list[Example], footage: Footage, steps: int) -> bytes:
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
         schedule.step()
-    return to_onnx(model, examples[0].picture)
+    return to_onnx(model, picture=examples[0].picture)

@@ -1,8 +1,8 @@
 """Drives prepared for fitting: split into training and held-out stretches, and sampled within bounded memory."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from drivewatch import nominal_sheet
 from drivewatch.drives.drive import Drive, Sample
 from drivewatch.errors import UserError
-from drivewatch.images import Image, Size, decode, decode_as, resize, size_of
+from drivewatch.images import Image, Size, decode, decode_as, decode_small, resize, size_of
 from drivewatch.progress import Track
 
 MIN_FRAMES = 200
@@ -30,11 +30,16 @@ class Stretch(NamedTuple):
     stop: int
 
 
+NOWHERE = Stretch(0, 0, 0)
+
+
 @dataclass(frozen=True)
 class Example:
     picture: Image
     steering: float | None
     factors: dict[str, float]
+    time: float = 0.0
+    stretch: Stretch = NOWHERE
 
 
 def split(lengths: list[int], seed: int) -> tuple[list[Stretch], list[Stretch]]:
@@ -51,13 +56,31 @@ def split(lengths: list[int], seed: int) -> tuple[list[Stretch], list[Stretch]]:
     guard = min(GUARD_FRAMES, size // 5)
     blocks = [Stretch(d, start, min(start + size, n)) for d, n in enumerate(lengths) for start in range(0, n, size)]
     held_out = blocks[1::HELD_OUT_ONE_IN]
-    training = []
+    training: list[Stretch] = []
     for index, (drive, start, stop) in enumerate(blocks):
         if index % HELD_OUT_ONE_IN == 0:
+            if start > 0:  # it goes on from the training block before
+                start = training.pop().start
             training.append(Stretch(drive, start, stop - guard * (stop < lengths[drive])))
         elif index % HELD_OUT_ONE_IN > 1:
             training.append(Stretch(drive, start + guard * (start > 0), stop))
     return [stretch for stretch in training if stretch.start < stretch.stop], held_out
+
+
+def read_picture(drive: Drive, sample: Sample, camera: Size, size: Size | None) -> Image:
+    try:
+        jpeg = sample.frame_for(size).jpeg
+        return decode_small(jpeg, camera, size) if size else decode_as(jpeg, camera)
+    except ValueError as error:
+        raise UserError(f"{drive.path}, frame {sample.header.frame}: {error}") from error
+
+
+def refuse_shift(drive: Drive, sample: Sample) -> None:
+    if sample.shift:
+        raise UserError(
+            f"{drive.path}, frame {sample.header.frame} is labelled as a shift ({', '.join(sample.shift)}); "
+            "using it would make that shift count as nominal"
+        )
 
 
 class Footage:
@@ -66,34 +89,29 @@ class Footage:
         self.lengths = [drive.count() for drive in drives]
         self._require(sum(self.lengths), MIN_FRAMES, "frames")
         self.training, self.held_out = split(self.lengths, seed)
+        self.stretches = sorted(self.training + self.held_out)
         self.factor_ranges: dict[str, tuple[float, float]] = {}
         """The labelled range of each factor, known once the training stretches have been read."""
         self.thumbnails: list[Image] = []
         firsts = [(drive, sample) for drive in drives if (sample := next(drive.samples(), None))]
         self.camera: Size = size_of(decode(firsts[0][1].frame.jpeg))
         for drive, sample in firsts:
-            self._picture(drive, sample)
+            self.picture(drive, sample)
 
     @staticmethod
     def _require(found: int, least: int, what: str) -> None:
         if found < least:
             raise UserError(f"the drives hold {found} {what}, and fitting needs at least {least}")
 
-    def _picture(self, drive: Drive, sample: Sample) -> Image:
-        try:
-            return decode_as(sample.frame.jpeg, self.camera)
-        except ValueError as error:
-            raise UserError(f"{drive.path}, frame {sample.frame.frame}: {error}") from error
+    def picture(self, drive: Drive, sample: Sample, size: Size | None = None) -> Image:
+        """The sample's picture, read as a running monitor reads it: at this size, or else at the camera's."""
+        return read_picture(drive, sample, self.camera, size)
 
     def _read(self, stretches: list[Stretch]) -> Iterator[tuple[Stretch, Sample]]:
         for number, drive in enumerate(self.drives):
             ahead = [stretch for stretch in reversed(stretches) if stretch.drive == number]
             for index, sample in enumerate(drive.samples() if ahead else ()):
-                if sample.shift:
-                    raise UserError(
-                        f"{drive.path}, frame {sample.frame.frame} is labelled as a shift ({', '.join(sample.shift)}); "
-                        "fitting on it would make that shift count as nominal"
-                    )
+                refuse_shift(drive, sample)
                 for name, value in sample.factors.items():
                     low, high = self.factor_ranges.get(name, (value, value))
                     self.factor_ranges[name] = (min(low, value), max(high, value))
@@ -102,28 +120,45 @@ class Footage:
                 if ahead and index >= ahead[-1].start:
                     yield ahead[-1], sample
 
+    def pictures(
+        self, stretches: list[Stretch], label: str, size: Size | None = None, most: int | None = None
+    ) -> Iterator[Example]:
+        """The stretches' frames in order: all of them, or a uniform sample of `most`."""
+        total = sum(stretch.stop - stretch.start for stretch in stretches)
+        chosen: Container[int] = range(total)
+        if most is not None and most < total:
+            chosen = set(np.random.default_rng(self.seed).choice(total, most, replace=False).tolist())
+        for index, (stretch, sample) in enumerate(self.track(self._read(stretches), label, total)):
+            if index in chosen:
+                picture = self.picture(self.drives[stretch.drive], sample, size)
+                yield Example(picture, sample.steering, sample.factors, sample.header.time, stretch)
+
     def examples(self, prepare: Callable[[Image], Image], label: str, held_out: bool = False) -> list[Example]:
         """A uniform sample of one side of the split, as large as fits in `MEMORY_BYTES`."""
         stretches = self.held_out if held_out else self.training
-        total = sum(stretch.stop - stretch.start for stretch in stretches)
         room = MEMORY_BYTES // prepare(np.zeros((*self.camera[::-1], 3), np.uint8)).nbytes
-        chosen = set(np.random.default_rng(self.seed).choice(total, min(room, total), replace=False).tolist())
-        examples: list[Example] = []
-        thumbnails = []
-        for index, (stretch, sample) in enumerate(self.track(self._read(stretches), label, total)):
-            if index in chosen:
-                picture = self._picture(self.drives[stretch.drive], sample)
-                if len(examples) % math.ceil(len(chosen) / nominal_sheet.FRAMES) == 0:
-                    thumbnails.append(resize(picture, nominal_sheet.thumbnail_size(self.camera)))
-                examples.append(Example(prepare(picture), sample.steering, sample.factors))
-        self.thumbnails = self.thumbnails or thumbnails
-        self._require(
-            len(examples), MIN_FRAMES // 10, f"readable frames {'to hold out' if held_out else 'to train on'}"
-        )
+        examples = list(self._sample(stretches, label, None, room, prepare))
+        self._require_readable(len(examples), held_out)
         return examples
 
-    def held_out_pictures(self, label: str) -> Iterator[tuple[Stretch, float, Image]]:
-        """Every held-out picture in order, with its stretch and its time."""
-        total = sum(stretch.stop - stretch.start for stretch in self.held_out)
-        for stretch, sample in self.track(self._read(self.held_out), label, total):
-            yield stretch, sample.frame.time, self._picture(self.drives[stretch.drive], sample)
+    def canvases(self, size: Size, most: int) -> list[Example]:
+        """A uniform sample of both sides of the split, read at this size."""
+        examples = list(self._sample(self.stretches, "Reading frames", size, most, lambda picture: picture))
+        for held_out in (False, True):
+            self._require_readable(sum((each.stretch in self.held_out) == held_out for each in examples), held_out)
+        return examples
+
+    def _require_readable(self, found: int, held_out: bool) -> None:
+        self._require(found, MIN_FRAMES // 10, f"readable frames {'to hold out' if held_out else 'to train on'}")
+
+    def _sample(
+        self, stretches: list[Stretch], label: str, size: Size | None, most: int, prepare: Callable[[Image], Image]
+    ) -> Iterator[Example]:
+        """Prepared examples. The first sample that is taken also gives the thumbnails."""
+        count = min(most, sum(stretch.stop - stretch.start for stretch in stretches))
+        thumbnails = []
+        for index, example in enumerate(self.pictures(stretches, label, size, most)):
+            if index % math.ceil(count / nominal_sheet.FRAMES) == 0:
+                thumbnails.append(resize(example.picture, nominal_sheet.thumbnail_size(self.camera)))
+            yield replace(example, picture=prepare(example.picture))
+        self.thumbnails = self.thumbnails or thumbnails

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from drivewatch.drives.drive import Drive, Sample
 from drivewatch.errors import UserError, explain
-from drivewatch.images import Image, encode
+from drivewatch.images import Image
 from drivewatch.messages import Frame
 
 FACTOR_PREFIX = "factor_"
@@ -70,8 +70,8 @@ def _rows(path: Path, lines: list[str]) -> dict[int, Row]:
 
 
 def labelled(image: Image, index: int, time: float, rows: dict[int, Row]) -> Sample:
-    """Encode the picture as the bridge would, so that fitting, replay and a live run see the same pixels."""
+    """A picture with its row of labels, if it has one."""
     row = rows.get(index) or Row(frame=index)
-    frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=encode(image), speed_mps=row.speed_mps)
+    frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=b"", speed_mps=row.speed_mps)
     shift = None if row.shift is None else row.shift.lower().replace("+", " ").replace(",", " ").split()
-    return Sample(frame, row.steering, row.factors, shift)
+    return Sample(frame, row.steering, row.factors, shift, picture=image)

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from drivewatch.bundle import load_bundle
-from drivewatch.images import Image, encode
+from drivewatch.images import Image, encode_for
 from drivewatch.messages import Frame, Verdict
 from drivewatch_monitor.scene.monitor import SceneMonitor
 
@@ -41,7 +41,8 @@ class Monitor:
             picture = cv2.cvtColor(picture, _TO_BGR[self._channels])
         time = self._frames / self._fps if time is None else time
         # Through JPEG, as fitting saw its frames.
-        verdict = self._monitor.verdict(Frame(frame=self._frames, time=time, jpeg=encode(picture), speed_mps=speed_mps))
+        jpeg = encode_for(picture, self._monitor.encoder.canvas)
+        verdict = self._monitor.verdict(Frame(frame=self._frames, time=time, jpeg=jpeg, speed_mps=speed_mps))
         self._frames += 1
         return verdict
 

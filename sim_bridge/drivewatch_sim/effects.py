@@ -1,14 +1,17 @@
 """What light, rain and camera faults do to a rendered picture. Fog needs depth, so a renderer paints that."""
 
 import math
+from collections import deque
 
 import cv2
 import numpy as np
 
-from drivewatch.images import Image, Size, encode
+from drivewatch.images import Image, Size, decode, encode
 from drivewatch_sim.scenario import Conditions
 
 SENSOR_NOISE_LEVELS = 1.5
+FROZEN_NOISE_LEVELS = 5.0
+LOOP_FRAMES = 5
 _LEVELS = np.arange(256.0)[:, None]
 _SUN_HEIGHTS = (-0.25, 0.0, 0.25, 0.7)
 _SUNLIGHT_BGR = ((0.16, 0.42, 0.76, 1.0), (0.11, 0.44, 0.88, 1.0), (0.09, 0.56, 0.98, 1.0))
@@ -23,7 +26,8 @@ def daylight(time_of_day: float) -> Image:
 class Effects:
     def __init__(self, size: Size, seed: int, grain: float = SENSOR_NOISE_LEVELS) -> None:
         self.width, self.height = size
-        self.least_noise, self.jpeg = grain, b""
+        self.least_noise, self.frames = grain, 0
+        self.recent: deque[bytes] = deque(maxlen=LOOP_FRAMES)
         self.rng = np.random.default_rng([seed, 6])
         self.grain = cv2.convertScaleAbs(
             self.rng.standard_normal((self.height + 64, self.width + 64, 3), np.float32).clip(-4, 4), alpha=30, beta=128
@@ -38,9 +42,27 @@ class Effects:
 
     def capture(self, image: Image, now: Conditions) -> bytes:
         """The JPEG that the camera sends."""
-        if not (now.frozen and self.jpeg):
-            self.jpeg = encode(self._apply(image, now))
-        return self.jpeg
+        self.frames += 1
+        if now.frozen and self.recent:
+            jpeg = self._frozen(now)
+        else:
+            self.recent.append(jpeg := encode(self._apply(image, now)))
+        if now.flicker and self.frames % now.flicker == 0:
+            return encode(np.full_like(image, 255 if now.flicker_colour == "white" else 0))
+        return jpeg
+
+    def _frozen(self, now: Conditions) -> bytes:
+        if now.frozen == "loop":
+            self.recent.rotate(-1)
+        elif now.frozen == "noisy":
+            return encode(self._noisy(decode(self.recent[-1]), FROZEN_NOISE_LEVELS))
+        elif now.frozen == "compressed":
+            return encode(decode(self.recent[-1]), int(self.rng.integers(50, 90)))
+        elif now.frozen == "overlay":
+            scale, corner = self.width / 900, (self.width // 50, self.height // 12)
+            picture, text = decode(self.recent[-1]), f"{self.frames:06}"
+            return encode(cv2.putText(picture, text, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 2))
+        return self.recent[-1]
 
     def _apply(self, image: Image, now: Conditions) -> Image:
         if now.rain:
@@ -54,8 +76,11 @@ class Effects:
         if now.blur:
             side = 1 + 2 * round(now.blur * self.width / 28)
             image = cv2.blur(cv2.blur(image, (side, side)), (side, side))
+        return self._noisy(image, self.least_noise + 130 * now.noise)
+
+    def _noisy(self, image: Image, levels: float) -> Image:
         top, left = self.rng.integers(64, size=2)
-        amount = (self.least_noise + 130 * now.noise) / 30
+        amount = levels / 30
         grain = self.grain[top : top + self.height, left : left + self.width]
         return cv2.addWeighted(image, 1, grain, amount, -128 * amount)
 

@@ -1,7 +1,7 @@
 """A scenario is data: a road, and how the conditions on it change over time."""
 
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
@@ -12,6 +12,8 @@ from drivewatch.toml_file import Table, read_toml, validate
 
 SHIPPED = CONFIGS / "scenarios"
 WANDER_S = 5.0
+SWITCHES = ("frozen", "flicker", "flicker_colour")
+"""Conditions that take their value at once, with no ramp."""
 
 
 class Conditions(Table):
@@ -22,12 +24,15 @@ class Conditions(Table):
     blur: Share = 0.0
     noise: Share = 0.0
     occlusion: Share = 0.0
-    frozen: bool = False
+    frozen: bool | Literal["noisy", "compressed", "overlay", "loop"] = False
+    flicker: int = Field(0, ge=0, le=1000)
+    """Every nth frame is lost; 0 loses none."""
+    flicker_colour: Literal["black", "white"] = "black"
     camouflage: Share = 0.0
     """How far the other cars fade into the road's colour: the scene stays nominal, but a detector loses them."""
 
     def factors(self) -> dict[str, float]:
-        return self.model_dump(exclude={"frozen", "camouflage"})
+        return self.model_dump(exclude={*SWITCHES, "camouflage"})
 
 
 class Episode(Table):
@@ -68,7 +73,7 @@ class Scenario(Table):
                 progress = min(1.0, (time - episode.start_s) / episode.ramp_s) if episode.ramp_s else 1.0
                 for name in episode.set.model_fields_set:
                     goal = getattr(episode.set, name)
-                    values[name] = goal if name == "frozen" else values[name] * (1 - progress) + goal * progress
+                    values[name] = goal if name in SWITCHES else values[name] * (1 - progress) + goal * progress
                 expected.update(episode.expect)
         return Conditions.model_construct(**values), sorted(expected)
 

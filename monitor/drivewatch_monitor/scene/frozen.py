@@ -1,29 +1,118 @@
-"""Noticing a camera that repeats one picture while the car moves."""
+"""Noticing a camera that shows nothing new while the car moves."""
+
+from collections import deque
 
 import cv2
+import numpy as np
 
 from drivewatch.images import Image
+from drivewatch_monitor.scene.motion import THUMBNAIL, changed_pixels
 
-FROZEN = "frozen"
+LEAST_SPEED_MPS = 0.5
 SAME_WITHIN_LEVELS = 2
 LEAST_SECONDS = 0.18
 LEAST_METRES = 1.0
 LEAST_REPEATS = 3
 
+RECENT_FRAMES, LANDMARKS = 62, 2
+"""Landmarks are frames that are kept by distance, for a car that covers little of it in the recent ones."""
+KEPT_FRAMES = RECENT_FRAMES + LANDMARKS
+STALE_AFTER_M = 2.0
+STALE_FOR_S, STALE_FRAMES = 0.09, 2
+LIVE_FRAMES = 3
+BLOCK = 8
+LEAST_LIVE_PIXELS, LEAST_LIVE_BLOCKS = 2, 5
+"""A live picture changes in this many of its 28 blocks. A clock or a counter covers fewer."""
+LEAST_CONTRAST = 4.0
+MOST_METRES = 1000.0
+"""Between two frames, whatever speed and time they claim."""
+
+
+class RepeatedPicture:
+    """Fires when one and the same picture comes again and again."""
+
+    def __init__(self) -> None:
+        self.picture: Image | None = None
+        self.seconds = self.metres = 0.0
+        self.repeats = 0
+
+    def update(self, picture: Image, seconds: float, metres: float) -> bool:
+        if self.picture is None or cv2.norm(picture, self.picture, cv2.NORM_INF) > SAME_WITHIN_LEVELS:
+            self.picture, self.seconds, self.metres, self.repeats = picture, 0.0, 0.0, 0
+        elif metres:
+            self.seconds += seconds
+            self.metres += metres
+            self.repeats += 1
+        return self.seconds >= LEAST_SECONDS and self.metres >= LEAST_METRES and self.repeats >= LEAST_REPEATS
+
+
+class StalePicture:
+    """Fires when frames show what was seen metres ago, but for noise, compression or an overlay. So a loop does too."""
+
+    def __init__(self) -> None:
+        self.kept = np.zeros((KEPT_FRAMES, THUMBNAIL[1], THUMBNAIL[0]), np.float32)
+        self.outlines = np.zeros((KEPT_FRAMES, self.kept[0, ::3, ::3].size), np.float32)
+        self.kept_at_m = np.full(KEPT_FRAMES, np.inf)
+        self.count, self.stage, self.odometer_m = 0, -1, 0.0
+        self.stale: deque[float] = deque()
+        """How long each frame of the present stale run has lasted."""
+        self.live_frames = 0
+        self.fired = False
+
+    def _seen(self, thumbnail: Image, candidates: Image) -> bool:
+        if not candidates.any():
+            return False
+        distances = np.abs(self.outlines - _outline(thumbnail)).sum(1)
+        changed = changed_pixels(thumbnail, self.kept[np.where(candidates, distances, np.inf).argmin()])
+        per_block = changed.reshape(len(changed) // BLOCK, BLOCK, -1, BLOCK).sum((1, 3))
+        return bool((per_block >= LEAST_LIVE_PIXELS).sum() < LEAST_LIVE_BLOCKS)
+
+    def _keep(self, thumbnail: Image) -> None:
+        slots, self.count = [self.count % RECENT_FRAMES], self.count + 1
+        if (stage := int(self.odometer_m / STALE_AFTER_M)) != self.stage:
+            slots.append(RECENT_FRAMES + stage % LANDMARKS)
+            self.stage = stage
+        for slot in slots:
+            self.kept[slot], self.outlines[slot], self.kept_at_m[slot] = thumbnail, _outline(thumbnail), self.odometer_m
+
+    def update(self, thumbnail: Image, seconds: float, metres: float, hazy: bool) -> bool:
+        if self.fired:
+            self.live_frames = 0 if self._seen(thumbnail, np.isfinite(self.kept_at_m)) else self.live_frames + 1
+            if self.live_frames >= LIVE_FRAMES:
+                self.fired = False
+                self.kept_at_m[:] = np.inf
+        elif metres:
+            self.odometer_m += metres
+            if not hazy and self._seen(thumbnail, self.kept_at_m <= self.odometer_m - STALE_AFTER_M):
+                self.stale.append(seconds)
+            else:
+                self.stale.clear()
+            self._keep(thumbnail)
+            if len(self.stale) >= STALE_FRAMES and sum(self.stale) >= STALE_FOR_S:
+                self.fired, self.live_frames = True, 0
+                self.stale.clear()
+        return self.fired
+
+
+def _outline(thumbnail: Image) -> Image:
+    """A few of its pixels, by which the likeliest match is found quickly."""
+    return thumbnail[::3, ::3].ravel()
+
 
 class FrozenCamera:
     def __init__(self) -> None:
-        self.picture: Image | None = None
-        self.time = self.seconds = self.metres = 0.0
-        self.repeats = 0
+        self.repeated, self.stale = RepeatedPicture(), StalePicture()
+        self.time: float | None = None
 
-    def update(self, picture: Image, time: float, speed_mps: float | None) -> bool:
-        """Stays true until the picture changes: the car that the alarm stopped must not drive off blind."""
-        elapsed, self.time = time - self.time, time
-        if self.picture is None or cv2.norm(picture, self.picture, cv2.NORM_INF) > SAME_WITHIN_LEVELS:
-            self.picture, self.seconds, self.metres, self.repeats = picture, 0.0, 0.0, 0
-        elif speed_mps is not None and abs(speed_mps) > 0.5:
-            self.seconds += elapsed
-            self.metres += elapsed * abs(speed_mps)
-            self.repeats += 1
-        return self.seconds >= LEAST_SECONDS and self.metres >= LEAST_METRES and self.repeats >= LEAST_REPEATS
+    def update(self, view: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> bool:
+        """Stays true until the picture is seen to live: the car that the alarm stopped must not drive off blind.
+
+        `hazy` says that another shift hides the fine changes by which a moving picture is known.
+        """
+        seconds, self.time = 0.0 if self.time is None else max(0.0, time - self.time), time
+        moving = speed_mps is not None and abs(speed_mps) > LEAST_SPEED_MPS
+        # A black or white picture never changes, and is not frozen for that.
+        blank = moving and cv2.meanStdDev(thumbnail)[1].item() < LEAST_CONTRAST
+        metres = min(MOST_METRES, seconds * abs(speed_mps or 0.0)) if moving and not blank else 0.0
+        repeated = self.repeated.update(view, seconds, metres)
+        return self.stale.update(thumbnail, seconds, metres, hazy) or repeated

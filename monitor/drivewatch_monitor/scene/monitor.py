@@ -1,33 +1,39 @@
 """The scene monitor as a node: a verdict per frame, and the alarm state on change and each second."""
 
-import io
 from collections.abc import Sequence
 
 import numpy as np
 
-from drivewatch.bundle import SCENE_CALIBRATION, SCENE_MODEL, Bundle
-from drivewatch.images import decode_as
-from drivewatch.inference import Network
-from drivewatch.manifest import DETECTOR
+from drivewatch.bundle import Bundle
+from drivewatch.images import Image
+from drivewatch.manifest import DETECTOR, FROZEN, UNKNOWN
 from drivewatch.messages import Frame, Message, SceneAlarm, State, Verdict
 from drivewatch.node import Announcer, Node
-from drivewatch_monitor.scene.frozen import FROZEN, FrozenCamera
-from drivewatch_monitor.scene.judge import UNKNOWN, Judge
-from drivewatch_monitor.scene.view import view
+from drivewatch_monitor.scene.alarm import AlarmLogic
+from drivewatch_monitor.scene.encoder import open_encoder
+from drivewatch_monitor.scene.frozen import FrozenCamera
+from drivewatch_monitor.scene.held_out import read_calibration
+from drivewatch_monitor.scene.motion import thumbnail
+from drivewatch_monitor.scene.occlusion import OCCLUSION, OcclusionCheck
+
+HAZY = ("fog", "blur", "illumination", OCCLUSION)
+SUSPECTED, REFUTED_DISCOUNT = 0.12, 0.2
+"""Scores of the occlusion unit."""
 
 
 class SceneMonitor(Node):
     def __init__(self, bundle: Bundle) -> None:
-        self.camera, self.scene = bundle.manifest.camera, bundle.manifest.scene
-        self.encoder = Network(bundle.files[SCENE_MODEL])
-        self.calibration = np.load(io.BytesIO(bundle.files[SCENE_CALIBRATION]))["scores"].astype(np.float64)
+        calibration = read_calibration(bundle)
+        self.encoder, self.accepted = open_encoder(bundle), calibration.accepted
+        self.logic = AlarmLogic(calibration.scene, calibration.tables)
+        self.occlusion_unit = self.logic.units_of[OCCLUSION][0] if calibration.scene.pretrained else -1
         self.announcer = Announcer(SceneAlarm)
         self.restart()
 
     def restart(self) -> None:
         """Forget all evidence."""
-        self.judge = Judge(self.scene, self.calibration)
-        self.frozen = FrozenCamera()
+        self.logic.reset()
+        self.frozen, self.occlusion = FrozenCamera(), OcclusionCheck()
         self.latest = Verdict(state="starting")
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
@@ -48,17 +54,44 @@ class SceneMonitor(Node):
 
     def _judge(self, frame: Frame) -> Verdict:
         try:
-            picture = view(decode_as(frame.jpeg, self.camera), self.scene.view, self.scene.method)
+            view = self.encoder.view(frame.jpeg)
         except ValueError as error:
             self.dropped += 1
             return Verdict(**frame.origin(), state="unavailable", problem=str(error))
-        scores = self.encoder(picture)
+        encoding, small = self.encoder(view), thumbnail(view)
+        scores = encoding.scores
         if not np.isfinite(scores).all():
             return Verdict(**frame.origin(), state="unavailable", problem="the encoder's scores are not finite")
-        factors = self.judge.update(scores.tolist())
-        detector = factors.pop(DETECTOR)
-        reasons = self.judge.reasons
-        if self.frozen.update(picture, frame.time, frame.speed_mps):
+        if self.accepted and encoding.embedding is not None:
+            scores = scores - self.accepted.allowance(encoding.embedding)
+        unconfirmed = []
+        if encoding.grid is not None:  # without one, as in bundle format 1, `occlusion` is named by its look alone
+            scores[self.occlusion_unit] = self._weigh_occlusion(
+                scores[self.occlusion_unit], small, encoding.grid, frame
+            )
+            unconfirmed = [] if self.occlusion.confirmed else [OCCLUSION]
+        self.logic.update(scores.tolist(), frame.time)
+        reasons = self.logic.explain(unconfirmed)
+        hazy = any(name in self.logic.fired for name in HAZY)
+        if self.frozen.update(view, small, frame.time, frame.speed_mps, hazy):
             reasons = [*(reason for reason in reasons if reason != UNKNOWN), FROZEN]
-        state: State = "alarm" if reasons else "clear" if self.judge.informed else "starting"
-        return Verdict(**frame.origin(), state=state, reasons=reasons, detector=detector, factors=factors)
+        state: State = "alarm" if reasons else "clear" if self.logic.warmed_up else "starting"
+        factors = self.logic.evidence()
+        return Verdict(
+            **frame.origin(),
+            state=state,
+            reasons=reasons,
+            detector=factors.pop(DETECTOR),
+            factors=factors,
+            grid=[] if encoding.grid is None else encoding.grid.astype(float).round(2).tolist(),
+            unchecked=[FROZEN] if frame.speed_mps is None else [],
+        )
+
+    def _weigh_occlusion(self, score: float, small: Image, grid: Image, frame: Frame) -> float:
+        """The occlusion unit's score, lessened where the picture has moved and nothing in it kept its place."""
+        if score >= SUSPECTED:
+            others = [name for name in self.logic.fired if name not in (DETECTOR, OCCLUSION)]
+            self.occlusion.update(small, grid, frame.time, frame.speed_mps, others)
+        elif OCCLUSION not in self.logic.fired:
+            self.occlusion.reset()
+        return max(0.0, score - REFUTED_DISCOUNT) if self.occlusion.confirmed is False else score

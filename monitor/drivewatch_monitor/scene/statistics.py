@@ -15,15 +15,26 @@ def tail_start(calibration: NDArray[Any]) -> float:
     return float(calibration[int(len(calibration) * (1 - TAIL_SHARE))])
 
 
-def surprise(calibration: NDArray[Any], score: float, tail_scale: float | None) -> float:
-    """−log p. With a tail, p(s) = p(u) exp(−(s − u) / scale) above u, the calibration's 90th percentile.
+class SurpriseScale:
+    """Maps a score to its surprise, −log p.
 
+    With a tail, p(s) = p(u) exp(−(s − u) / scale) above u, the calibration's 90th percentile.
     Ranks alone stop at 1 / (N + 1), so they cannot tell a slightly odd street from a black frame.
     """
-    start = tail_start(calibration)
-    if tail_scale is None or score <= start:
-        return -math.log(p_value(calibration, score))
-    return -math.log(p_value(calibration, start)) + (score - start) / tail_scale
+
+    def __init__(self, calibration: NDArray[Any], tail_scale: float | None) -> None:
+        self.calibration, self.tail_scale = calibration, tail_scale
+        self.start = tail_start(calibration)
+        self.at_start = -math.log(p_value(calibration, self.start))
+
+    def __call__(self, score: float) -> float:
+        if self.tail_scale is None or score <= self.start:
+            return -math.log(p_value(self.calibration, score))
+        return self.at_start + (score - self.start) / self.tail_scale
+
+    def score_at(self, surprise: float) -> float:
+        """The score that has this surprise, in the tail."""
+        return self.start + max(0.0, surprise - self.at_start) * (self.tail_scale or 0.0)
 
 
 def log_mixture_martingale(total_surprise: float, n: int) -> float:
@@ -52,6 +63,6 @@ class Cusum:
     cap: float
     value: float = 0.0
 
-    def update(self, log_martingale: float) -> float:
-        self.value = min(self.cap, max(0.0, self.value + log_martingale - self.drift))
+    def update(self, log_martingale: float, weight: float = 1.0) -> float:
+        self.value = min(self.cap, max(0.0, self.value + weight * (log_martingale - self.drift)))
         return self.value

@@ -8,14 +8,13 @@ import time
 import numpy as np
 import zmq
 
-from drivewatch.bundle import SCENE_MODEL, Bundle
+from drivewatch.bundle import Bundle
 from drivewatch.images import decode, resize
-from drivewatch.inference import Network
 from drivewatch.messages import Frame
 from drivewatch.settings import CameraSettings
 from drivewatch_monitor.conformal import p_value
+from drivewatch_monitor.scene.encoder import open_encoder
 from drivewatch_monitor.scene.monitor import SceneMonitor
-from drivewatch_monitor.scene.view import view
 from drivewatch_services.bench.rig import Spread, free_ports
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
@@ -38,15 +37,13 @@ def _hop(inlet_port: int, outlet_port: int, bundle: Bundle | None) -> None:
     if bundle is None:
         zmq.proxy(inlet, outlet)
         return
-    network, scene = Network(bundle.files[SCENE_MODEL]), bundle.manifest.scene
-    planes = view(np.zeros((*scene.view[::-1], 3), np.uint8), scene.view, scene.method)
+    encoder = open_encoder(bundle)
     while True:
-        planes[..., :3] = resize(decode(inlet.recv()), scene.view)
-        outlet.send(network(planes).tobytes())
+        outlet.send(encoder(encoder.view(inlet.recv())).scores.tobytes())
 
 
 def floor(bundle: Bundle, frames: list[Frame], fps: float) -> list[float]:
-    """Milliseconds for decode, resize and the bare ONNX call, behind as many bare hops, at the camera's pace."""
+    """Milliseconds for decode, resize and the bare ONNX calls, behind as many bare hops, at the camera's pace."""
     ports, spawn = free_ports(len(HOPS) + 1), multiprocessing.get_context("spawn")
     hops = [
         spawn.Process(target=_hop, args=(*pair, bundle if name == "monitor" else None), daemon=True)

@@ -71,7 +71,7 @@ def _fit_scene(settings: Settings, paths: list[Path], bundle: Path, steers: bool
     from drivewatch_services.offline.fit import fit, report
 
     steps = settings.prepare.steps
-    fit_scene = partial(default.fit_default, budget_per_hour=default.BUDGET_PER_HOUR, steps=steps or default.STEPS)
+    fit_scene = partial(default.fit_default, steps=steps or default.STEPS)
     say(report(fit(open_drives(paths), bundle, fit_scene, (steps or dave2.STEPS) if steers else None, 0, False)))
 
 

@@ -61,7 +61,8 @@ def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: b
                     f"{name}, frame {sample.frame.frame} has no label; put a .csv with the columns frame and shift "
                     "beside it, or pass --nominal to take unlabelled frames as nominal"
                 )
-            yield sample.frame, judge(sample.frame), sample.shift or []
+            frame = judge.frame_of(sample)
+            yield frame, judge(frame), sample.shift or []
 
     result = score(name, bundle, judged(), illustrated)
     result.case.notes = opened.notes

@@ -41,7 +41,8 @@ class AsRun:
             self.judge.sender.sent[Verdict] = published.seq
             verdict = self.judge(frame)
             compared += 1
-            differing += not _alike(*(each.model_dump(exclude={"latency_ms"}) for each in (verdict, published)))
+            fields = published.model_fields_set - {"latency_ms"}  # an earlier release published fewer
+            differing += not _alike(*(each.model_dump(include=fields) for each in (verdict, published)))
             yield frame, verdict
         if not compared:
             raise UserError(f"{self.recording.path} holds no verdicts of a live run; replay it without --as-run")

@@ -47,6 +47,13 @@ def fit(
     controller: Annotated[bool, Option("--controller", help="Also train DAVE-II on the drives' steering.")] = False,
     method: Method = Method.default,
     false_alarms_per_hour: Annotated[float | None, Option(min=0.001, max=600, help="The budget. [default: 2]")] = None,
+    example: Annotated[
+        list[str] | None, Option(metavar="NAME=CLIP", help="A short clip of a shift, which teaches its name.")
+    ] = None,
+    mask: Annotated[
+        list[str] | None,
+        Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="A region to ignore, in shares of the picture: 0,0.8,1,1."),
+    ] = None,
     steps: Annotated[int | None, Option(min=20, help="Training steps per network; fewer give a rougher fit.")] = None,
     encoder_size: Annotated[int | None, Option(min=32, max=224, help="Paper: input side. [default: 64]")] = None,
     full_search: Annotated[bool, Option("--full-search", help="Paper: search its whole grid of n and β.")] = False,
@@ -60,12 +67,21 @@ def fit(
         raise UserError("the paper's method has fixed thresholds, so it takes no --false-alarms-per-hour")
     if method is Method.default and (encoder_size or full_search or cluster):
         raise UserError("--encoder-size, --full-search and --cluster go with --method paper")
+    if method is Method.paper and (example or mask):
+        raise UserError("--example and --mask go with the default method")
     require_extra("train")
     from drivewatch.drives import open_drives
+    from drivewatch_services.offline.arguments import parse_example, parse_masks
 
-    opened = open_drives(drives, fps)
+    opened, masks = open_drives(drives, fps), parse_masks(mask or [])
+    named = [(name, clip) for name, path in map(parse_example, example or []) for clip in open_drives([path], fps)]
+    for _, clip in named:
+        if clip.path.resolve() in (drive.path.resolve() for drive in opened):
+            raise UserError(f"{clip.path} is given both as a nominal drive and as an example of a shift")
     from drivewatch_controller import dave2
+    from drivewatch_monitor.scene.calibration import BUDGET_PER_HOUR
     from drivewatch_monitor.scene.training import default, paper
+    from drivewatch_monitor.scene.training.examples import ExampleClip
     from drivewatch_services.offline.fit import fit, report
     from drivewatch_services.parallel import workers_at
     from drivewatch_services.terminal import warn
@@ -78,11 +94,36 @@ def fit(
                 paper.fit_paper, call=workers.call, size=size, search=search, steps=steps or paper.STEPS
             )
         else:
-            budget = false_alarms_per_hour or default.BUDGET_PER_HOUR
-            fit_scene = partial(default.fit_default, budget_per_hour=budget, steps=steps or default.STEPS)
+            fit_scene = partial(
+                default.fit_default,
+                budget_per_hour=false_alarms_per_hour or BUDGET_PER_HOUR,
+                steps=steps or default.STEPS,
+                clips=[ExampleClip(name, clip) for name, clip in named],
+                masks=masks,
+            )
         manifest = fit(opened, out, fit_scene, (steps or dave2.STEPS) if controller else None, seed, replace)
-    warn(f"{drive.path}: {note}" for drive in opened for note in drive.notes)
+    warn(f"{drive.path}: {note}" for drive in [*opened, *(clip for _, clip in named)] for note in drive.notes)
     print(f"{report(manifest)}\nWrote {out}.")
+
+
+@app.command()
+def calibrate(
+    bundle: Annotated[Path, Argument(help="The fitted bundle, which stays as it is.")],
+    out: Annotated[Path, Option(help="The new bundle's folder.")],
+    nominal: Annotated[
+        list[str] | None,
+        Option(metavar="DRIVE[@START-END]", help="A nominal drive, or a stretch of one in seconds: lap.mp4@12.5-18."),
+    ] = None,
+    false_alarms_per_hour: Annotated[float | None, Option(min=0.001, max=600, help="The new budget.")] = None,
+    fps: Fps = 20,
+    replace: Annotated[bool, Option("--replace", help="Replace a bundle that is already at --out.")] = False,
+) -> None:
+    """Write a bundle with another budget, or one that accepts more driving as nominal."""
+    if not nominal and false_alarms_per_hour is None:
+        raise UserError("give --nominal, --false-alarms-per-hour or both")
+    from drivewatch_services.offline.calibrate import calibrate
+
+    print(calibrate(bundle, out, nominal or [], false_alarms_per_hour, fps, replace))
 
 
 @app.command()

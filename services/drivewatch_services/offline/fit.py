@@ -1,6 +1,5 @@
 """`drivewatch fit`: from drives to a bundle."""
 
-import textwrap
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from drivewatch.drives.footage import Footage
 from drivewatch.manifest import FittedDrive, Manifest
 from drivewatch.nominal_sheet import make_sheet
 from drivewatch_controller.dave2 import fit_controller
-from drivewatch_monitor.scene.training.calibration import FittedScene
+from drivewatch_monitor.scene.calibration import FittedScene
+from drivewatch_services.offline.calibrate import budget_report
 from drivewatch_services.terminal import track
 
 
@@ -51,14 +51,7 @@ def report(manifest: Manifest) -> str:
         lines.append(f"Labelled as nominal: {', '.join(ranges)}.")
     if manifest.controller:
         lines.append(f"DAVE-II's mean steering error on held-out frames: {manifest.controller.held_out_error:.4f}.")
-    if rates := manifest.scene.false_alarms:
-        budget = rates.budget_per_hour
-        asked = "the paper's constants set no budget" if budget is None else f"{budget:g} an hour asked for"
-        text = (
-            f"False alarms: {asked}. {60 * rates.held_out_hours:.1f} held-out minutes raised {rates.held_out_alarms}, "
-            f"which demonstrates at most {rates.demonstrated_per_hour:.3g} an hour (95% bound)."
-        )
-        if budget is not None and rates.demonstrated_per_hour > budget:
-            text += " The rest is extrapolated: `drivewatch evaluate` on more nominal drives can check it."
-        lines.append(textwrap.fill(text, 110))
-    return "\n".join(lines)
+    if manifest.scene.examples:
+        taught = [f"{name} from {frames} frames" for name, frames in manifest.scene.examples.items()]
+        lines.append(f"Names learnt from examples: {', '.join(taught)}.")
+    return "\n".join([*lines, budget_report(manifest.scene)])

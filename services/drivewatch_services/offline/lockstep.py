@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from drivewatch.bundle import Bundle
+from drivewatch.drives import Sample
 from drivewatch.errors import UserError
 from drivewatch.messages import Command, Frame, Message, Truth, Verdict
 from drivewatch.node import Sender
@@ -31,6 +32,10 @@ class TimedMonitor:
 
     def __call__(self, frame: Frame) -> Verdict:
         return signed(self.sender, self.monitor.verdict, frame)
+
+    def frame_of(self, sample: Sample) -> Frame:
+        """The sample's frame, with no more pixels than this monitor needs."""
+        return sample.frame_for(self.monitor.encoder.canvas)
 
 
 def drive(

@@ -47,7 +47,8 @@ class Replay:
         judge, sender = TimedMonitor(self.bundle), Sender("object-checker/replay")
         checker = checker_for(self.settings) if self.choices.objects and self.settings.checks_objects else None
         for sample in self.drive.samples():
-            yield sample.frame, judge(sample.frame), sample.shift
+            frame = judge.frame_of(sample)
+            yield frame, judge(frame), sample.shift
             if checker and (verdict := signed(sender, checker.verdict, sample.frame)):
                 yield sample.frame, verdict, None
 

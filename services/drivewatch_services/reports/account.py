@@ -9,16 +9,17 @@ from typing import Literal
 
 from drivewatch.bundle import NOMINAL_SHEET, Bundle
 from drivewatch.images import decode, encode, resize, size_of
-from drivewatch.manifest import DETECTOR
+from drivewatch.manifest import DETECTOR, FROZEN
 from drivewatch.messages import Frame, ObjectVerdict, State, Verdict
 from drivewatch.nominal_sheet import NominalSheet
-from drivewatch_services.reports.causes import causes, outlined
+from drivewatch_services.reports.causes import causes, outlined, shaded
 
 Checker = Literal["scene", "objects"]
 ILLUSTRATED_ALARMS = 100
 PICTURE_WIDTH = 320
 PLOT_POINTS = 2000
 INTO_ALARM_S = 1.0
+WHERE = "where it is unfamiliar"
 
 
 @dataclass
@@ -56,6 +57,8 @@ class Account:
     name: str
     incidents: list[Incident] = field(default_factory=list)
     frames: int = 0
+    without_speed: int = 0
+    """Frames for which `frozen` could not be checked."""
     looks: int = 0
     times: array[float] = field(default_factory=lambda: array("d"))
     curves: dict[str, Curve] = field(default_factory=dict)
@@ -69,7 +72,10 @@ class Account:
     def totals(self) -> str:
         share = sum(each.verdicts for each in self.alarms("scene")) / max(1, self.frames)
         objects = f" Object alarms: {len(self.alarms('objects'))}." * bool(self.looks)
-        return f"Frames: {self.frames}. Scene alarms: {len(self.alarms('scene'))}, over {share:.1%} of them.{objects}"
+        text = f"Frames: {self.frames}. Scene alarms: {len(self.alarms('scene'))}, over {share:.1%} of them.{objects}"
+        if self.without_speed:
+            text += f" `frozen` was not checked in {self.without_speed} frames, which have no speed."
+        return text
 
 
 class Accountant:
@@ -84,6 +90,7 @@ class Accountant:
         checker: Checker = "scene" if isinstance(verdict, Verdict) else "objects"
         if isinstance(verdict, Verdict):
             self.account.frames += 1
+            self.account.without_speed += FROZEN in verdict.unchecked
             if self.illustrated:
                 self._plot(verdict, "+".join(shift or []))
         else:
@@ -109,9 +116,11 @@ class Accountant:
             width, height = size_of(picture)
             if isinstance(verdict, ObjectVerdict):
                 picture = outlined(picture, verdict.boxes, verdict.misses)
-            incident.pictures[moment] = encode(
-                resize(picture, (PICTURE_WIDTH, PICTURE_WIDTH * height // width or 1)), 85
-            )
+            picture = resize(picture, (PICTURE_WIDTH, PICTURE_WIDTH * height // width or 1))
+            incident.pictures[moment] = encode(picture, 85)
+            if isinstance(verdict, Verdict) and verdict.grid:
+                incident.pictures.pop(WHERE, None)
+                incident.pictures[WHERE] = encode(shaded(picture, verdict.grid), 85)
 
     def _plot(self, verdict: Verdict, shift: str) -> None:
         """A point stands for `stride` frames and holds their highest values, so that no alarm is thinned away."""

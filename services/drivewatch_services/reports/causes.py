@@ -7,12 +7,21 @@ from drivewatch.images import Image, size_of
 from drivewatch.messages import CheckedBox, MissedBox, ObjectVerdict, Verdict, name_suspects
 
 FALSE_BGR, MISSED_BGR = (0, 150, 255), (60, 60, 255)
+GRID_OPACITY = 0.45
 
 
 def causes(verdict: Verdict | ObjectVerdict) -> list[str]:
     if isinstance(verdict, Verdict):
         return verdict.reasons
     return name_suspects([box for box in verdict.boxes if box.flagged], verdict.misses)
+
+
+def shaded(picture: Image, grid: list[list[float]]) -> Image:
+    """The picture with each cell of a verdict's grid tinted by how unfamiliar it is."""
+    size = size_of(picture)
+    cells = cv2.resize(np.clip(np.array(grid, np.float32), 0, 1), size, interpolation=cv2.INTER_NEAREST)
+    opacity = GRID_OPACITY * cells
+    return cv2.blendLinear(np.full_like(picture, MISSED_BGR), picture, opacity, 1 - opacity)
 
 
 def outlined(picture: Image, boxes: list[CheckedBox], misses: list[MissedBox]) -> Image:

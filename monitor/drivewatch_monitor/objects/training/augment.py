@@ -11,10 +11,11 @@ from drivewatch_monitor.objects.boxes import covered, sides
 from drivewatch_monitor.objects.truth import TrueBoxes
 from drivewatch_monitor.scene.training import overlays
 from drivewatch_monitor.scene.training.paint import LEVELS, tone
+from drivewatch_monitor.scene.training.weather import fog, rain
 
 LEAST_VISIBLE_SHARE, LEAST_SIDE_PX = 0.4, 3
 GREY = (114, 114, 114)
-WEATHERS = (overlays.fog, overlays.darken, overlays.brighten, overlays.rain, overlays.blur, overlays.noise)
+WEATHERS = (fog, overlays.darken, overlays.brighten, rain, overlays.blur, overlays.noise)
 
 
 def reframe(

@@ -1,104 +1,165 @@
 """Fitting the default method."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from itertools import groupby
 
 import numpy as np
 import torch
-from sklearn.covariance import ShrunkCovariance
-from torch import Tensor
+from numpy.random import Generator
+from torch import Tensor, nn
 
-from drivewatch.drives.footage import Example, Footage
+from drivewatch.bundle import SCENE_CALIBRATION, SCENE_MODEL, SCENE_TRUNK
+from drivewatch.drives.footage import Example, Footage, Stretch
 from drivewatch.export import to_onnx
-from drivewatch.manifest import DETECTOR, Scene, Unit
-from drivewatch.progress import Track
-from drivewatch_monitor.scene.training.beyond import Beyond, fit_beyond
-from drivewatch_monitor.scene.training.calibration import FittedScene, calibrate_to_budget, score_held_out
-from drivewatch_monitor.scene.training.lessons import SYNTHETIC, Lesson, exercise, plan_lessons
-from drivewatch_monitor.scene.training.vae import BETA, FREE_UNITS, SHALLOW_FEATURES, VIEW, FactorVae, Scorer
-from drivewatch_monitor.scene.view import canvas, view
+from drivewatch.images import Image, Size
+from drivewatch.manifest import DETECTOR, DISCRIMINANT, ROAD, SCENE, Region, Scene, Unit
+from drivewatch_monitor.scene.calibration import BUDGET_PER_HOUR, FittedScene, calibrate_to_budget
+from drivewatch_monitor.scene.encoder import VIEW, Array
+from drivewatch_monitor.scene.held_out import HeldOut, Series
+from drivewatch_monitor.scene.training.augmentation import Factor, label_targets, make_sample, plan_factors, vary
+from drivewatch_monitor.scene.training.discriminants import Discriminants
+from drivewatch_monitor.scene.training.examples import ExampleClip, example_samples, read_example, shifted_frames
+from drivewatch_monitor.scene.training.labelled_factors import LabelledFactors, fit_labelled_factors
+from drivewatch_monitor.scene.training.novelty import Grid, Novelty
+from drivewatch_monitor.scene.training.samples import Sampler, Samples, in_chunks
+from drivewatch_monitor.scene.training.vae import BETA, FREE_UNITS, FactorVae, train_vae
+from drivewatch_monitor.scene.view import canvas_size
 
-BUDGET_PER_HOUR = 2.0
-STEPS = 3500
-BATCH_SHIFTS = (0,) * 9 + (1,) * 15 + (2,) * 8
-"""How many synthetic shifts each picture of a batch gets."""
-BEYOND_BATCHES = 150
-WINDOW = 4
-SHRINKAGE = 0.05
+STEPS = 5000
+SAMPLES_PER_STEP = 3
+SHIFTS = (0, 1, 1, 2, 0, 1, 2, 1, 1, 2)
+"""How many synthetic shifts each sample gets, in turn."""
+KEPT_FRAMES = 3000
+NOMINAL_SAMPLES = (600, 4000)
+FOLDS = 6
+AMPLE_FRAMES = 12_000
+"""With this much footage, the held-out third is enough to calibrate on."""
+WINDOW = 3
 
 
-def fit_default(footage: Footage, budget_per_hour: float, steps: int = STEPS) -> FittedScene:
-    examples = footage.examples(canvas, "Reading frames")
-    lessons = plan_lessons(footage.factor_ranges)
-    threads = torch.get_num_threads()
-    torch.set_num_threads(max(1, min(8, threads - 1)))  # one core draws the overlays
-    try:
-        vae = _train(examples, lessons, steps, footage.seed, footage.track)
-    finally:
-        torch.set_num_threads(threads)
-    scorer = Scorer(
-        vae, *_nominal_features(vae, examples, lessons, footage.seed), _beyond(vae, examples, lessons, footage.seed)
+class Head(nn.Module):
+    """What a bundle runs on the trunk's features: the scores, the grid and the embedding."""
+
+    def __init__(
+        self,
+        vae: FactorVae,
+        discriminants: Discriminants,
+        labelled: LabelledFactors | None,
+        novelty: Novelty,
+        grid: Grid,
+    ) -> None:
+        super().__init__()
+        self.vae, self.discriminants, self.labelled = vae, discriminants, labelled
+        self.novelty, self.grid = novelty, grid
+
+    def strengths(self, scene: Tensor, extremes: Tensor) -> Tensor:
+        """The β-VAE's factor units, then the discriminants."""
+        factors = self.vae(self.vae.standardise(torch.cat([scene, extremes], dim=1))).factors
+        if self.labelled is not None:
+            factors = self.labelled(scene, factors)
+        return torch.cat([factors, self.discriminants(scene, factors)], dim=1)
+
+    def forward(self, scene: Tensor, extremes: Tensor, road: Tensor, cells: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        distances = self.novelty(scene, road)
+        scores = torch.cat([self.strengths(scene, extremes), distances.scores], dim=1)
+        return scores, self.grid(cells), distances.embedding
+
+
+def fit_default(
+    footage: Footage,
+    budget_per_hour: float = BUDGET_PER_HOUR,
+    steps: int = STEPS,
+    clips: Sequence[ExampleClip] = (),
+    masks: Sequence[Region] = (),
+) -> FittedScene:
+    torch.manual_seed(footage.seed)
+    torch.set_num_threads(1)  # the layers are small, and more threads only spin
+    size, sampler = canvas_size(footage.camera, VIEW), Sampler(list(masks), footage.seed, footage.track)
+    clip_frames = [read_example(clip, footage, size) for clip in clips]
+    frames = footage.canvases(size, KEPT_FRAMES)
+    factors = plan_factors(footage.factor_ranges, [clip.name for clip in clips])
+
+    nominal, origins = _nominal_samples(frames, factors, sampler, steps)
+    novelty = Novelty(nominal.scene, nominal.road)
+    unvaried = novelty(nominal.scene[::2], nominal.road[::2]).scores
+    clip_frames = [shifted_frames(*each, sampler, novelty, unvaried) for each in zip(clips, clip_frames, strict=True)]
+
+    training = [frame for frame in frames if frame.stretch not in footage.held_out]
+
+    def make(number: int, rng: Generator) -> tuple[Image, Array]:
+        return make_sample(training[rng.integers(len(training))], factors, rng, SHIFTS[number % len(SHIFTS)])
+
+    shifted = sampler.draw(make, SAMPLES_PER_STEP * steps, "Drawing shifts")
+    trainable = torch.tensor([stretch not in footage.held_out for stretch in origins])
+    parts = [(nominal.inputs[trainable], nominal.targets[trainable]), (shifted.inputs, shifted.targets)]
+    labelled = fit_labelled_factors(factors, *parts)
+    for clip, canvases in zip(clips, clip_frames, strict=True):
+        parts.append(example_samples(clip.name, canvases, factors, sampler, nominal.inputs[trainable]))
+    inputs, targets = (torch.cat(each) for each in zip(*parts, strict=True))
+    discriminants = Discriminants(factors, inputs[:, : nominal.scene.shape[1]], targets)
+    vae = train_vae(inputs, targets, nominal.inputs[trainable], steps, footage.track)
+    head = Head(vae, discriminants, labelled, novelty, Grid(nominal.cells))
+
+    strengths = {factor.unit: factor.name for factor in factors}
+    strengths |= {factor.unit + DISCRIMINANT: factor.name for factor in factors if factor.linear}
+    units = [Unit(name=unit, channel=unit, is_strength=True) for unit in strengths]
+    units += [Unit(name=unit, channel=unit) for unit in (SCENE, ROAD)]
+    examples: dict[str, int] = {}
+    for clip, canvases in zip(clips, clip_frames, strict=True):
+        examples[clip.name] = examples.get(clip.name, 0) + len(canvases)
+    scene = Scene(
+        method="default",
+        pretrained=True,
+        masks=list(masks),
+        examples=examples,
+        view=VIEW,
+        window=WINDOW,
+        units=units,
+        channels={},
+        training={"steps": steps, "beta": BETA, "free_units": FREE_UNITS},
     )
-    model = to_onnx(scorer, view(examples[0].picture, VIEW, "default"))
-    units = [Unit(name=lesson.unit, channel=lesson.channel, is_strength=True) for lesson in lessons]
-    units.append(Unit(name="distance", channel=DETECTOR))
-    training: dict[str, float | list[int]] = {"steps": steps, "beta": BETA, "free_units": FREE_UNITS}
-    scene = Scene(method="default", view=VIEW, window=WINDOW, units=units, channels={}, training=training)
-    return calibrate_to_budget(model, scene, score_held_out(footage, model, scene), budget_per_hour)
+    stored = _score_held_out(footage, size, sampler, head, nominal, origins).to_bytes()
+    names = [*strengths.values(), DETECTOR, DETECTOR]
+    first = {name: array[0] for name, array in sampler.features([frames[0].picture])._asdict().items()}
+    files = {SCENE_TRUNK: sampler.model, SCENE_MODEL: to_onnx(head, **first), SCENE_CALIBRATION: stored}
+    return FittedScene(calibrate_to_budget(scene, HeldOut.from_bytes(stored), budget_per_hour, names), files)
 
 
-def _batches(
-    examples: list[Example], lessons: list[Lesson], shifts: tuple[int, ...], count: int, seed: int
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Each batch is drawn while the one before is being used."""
-    rng = np.random.default_rng(seed)
+def _nominal_samples(
+    frames: list[Example], factors: list[Factor], sampler: Sampler, steps: int
+) -> tuple[Samples, list[Stretch]]:
+    """Frames as they are and as varied, in turn, with the stretch that each came from."""
+    count = int(np.clip(steps, *NOMINAL_SAMPLES))
+    chosen = [frames[number * len(frames) // count] for number in range(count)]
 
-    def draw() -> tuple[Tensor, Tensor]:
-        pairs = [exercise(examples[rng.integers(len(examples))], lessons, rng, number) for number in shifts]
-        views = np.stack([view(picture, VIEW, "default") for picture, _ in pairs])
-        return torch.from_numpy(views), torch.from_numpy(np.stack([targets for _, targets in pairs]))
+    def make(number: int, rng: Generator) -> tuple[Image, Array]:
+        frame = chosen[number]
+        return vary(frame.picture, rng) if number % 2 else frame.picture, label_targets(frame, factors)
 
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(draw)
-        for _ in range(count):
-            batch = coming.result()
-            coming = pool.submit(draw)
-            yield batch
+    return sampler.draw(make, count, "Learning what is nominal", cells=True), [frame.stretch for frame in chosen]
 
 
-def _train(examples: list[Example], lessons: list[Lesson], steps: int, seed: int, track: Track) -> FactorVae:
-    torch.manual_seed(seed)
-    vae = FactorVae(len(lessons)).to(memory_format=torch.channels_last)
-    optimiser = torch.optim.AdamW(vae.parameters(), weight_decay=0.02, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps, pct_start=0.15)
-    for views, targets in track(_batches(examples, lessons, BATCH_SHIFTS, steps, seed), "Training the β-VAE", steps):
-        optimiser.zero_grad()
-        vae.loss(views, targets).backward()
-        optimiser.step()
-        schedule.step()
-    trained: FactorVae = vae.eval()
-    return trained
+def _score_held_out(
+    footage: Footage, size: Size, sampler: Sampler, head: Head, nominal: Samples, origins: list[Stretch]
+) -> HeldOut:
+    """Scores frames by models that have not seen their stretch.
 
+    The β-VAE's units have the held-out third. The distances are cross-fitted, so all of short footage calibrates them.
+    """
+    fold_of = {stretch: number % FOLDS for number, stretch in enumerate(footage.stretches)}
+    folds = torch.tensor([fold_of[stretch] for stretch in origins])
+    models = [Novelty(nominal.scene[folds != fold], nominal.road[folds != fold]) for fold in range(FOLDS)]
+    stretches = footage.held_out if sum(footage.lengths) >= AMPLE_FRAMES else footage.stretches
+    series = []
+    for stretch, frames in groupby(footage.pictures(stretches, "Calibrating", size), lambda each: each.stretch):
 
-def _beyond(vae: FactorVae, examples: list[Example], lessons: list[Lesson], seed: int) -> Beyond | None:
-    if len(lessons) == len(SYNTHETIC):
-        return None
-    with torch.no_grad():
-        batches = _batches(examples, lessons, BATCH_SHIFTS, BEYOND_BATCHES, seed + 2)
-        pairs = [(vae(views)[3][:, :SHALLOW_FEATURES], targets[:, len(SYNTHETIC) :]) for views, targets in batches]
-    features, targets = (torch.cat(each) for each in zip(*pairs, strict=True))
-    return fit_beyond(features, targets, torch.tensor(BATCH_SHIFTS * BEYOND_BATCHES) == 0)
+        def score(chunk: list[Example], stretch: Stretch = stretch) -> tuple[Array, list[float]]:
+            scene, extremes, road, _ = map(torch.from_numpy, sampler.features(each.picture for each in chunk))
+            strengths = head.strengths(scene, extremes)
+            if stretch not in footage.held_out:
+                strengths = torch.full_like(strengths, torch.nan)
+            scores = torch.cat([strengths, models[fold_of[stretch]](scene, road).scores], dim=1)
+            return scores.numpy(), [each.time for each in chunk]
 
-
-@torch.no_grad()
-def _nominal_features(
-    vae: FactorVae, examples: list[Example], lessons: list[Lesson], seed: int
-) -> tuple[Tensor, Tensor]:
-    """The mean of nominal features, and the matrix that whitens them under a shrunk covariance."""
-    batches = _batches(examples, lessons, (0,) * 50, min(80, len(examples) // 10), seed + 1)
-    features = torch.cat([vae(views)[3] for views, _ in batches]).double().numpy()
-    # The floor keeps a channel that nominal frames never excite from magnifying a trifle.
-    centre, spread = features.mean(0), features.std(0) + 0.02
-    precision = ShrunkCovariance(shrinkage=SHRINKAGE).fit((features - centre) / spread).precision_
-    whitening = np.linalg.cholesky(precision) / spread[:, None]
-    return torch.from_numpy(centre).float(), torch.from_numpy(whitening).float()
+        series.append(Series.of(*map(np.concatenate, zip(*in_chunks(score, frames), strict=True))))
+    return HeldOut(series)

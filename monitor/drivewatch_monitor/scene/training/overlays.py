@@ -1,4 +1,4 @@
-"""Synthetic shifts of the named factors, at a strength from 0 (just noticeable) to 1 (severe).
+"""Synthetic changes of light and camera faults, at a strength from 0 (just noticeable) to 1 (severe).
 
 Each draws its style at random from a wide family, so that a unit learns the factor and not one way of faking it.
 """
@@ -8,55 +8,15 @@ import numpy as np
 from numpy.random import Generator
 
 from drivewatch.images import Image, size_of
-from drivewatch_monitor.scene.training.paint import LEVELS, between, blend, clouds, flat, grain, soften, spot, tone
-
-
-def rain(image: Image, strength: float, rng: Generator) -> Image:
-    width, height = size_of(image)
-    if rng.random() < 0.25:
-        image = _drops_on_glass(image, strength, rng)
-    length = height * between(0.03, 0.3, rng.random())
-    thickness = 2 if width > 200 and rng.random() < 0.2 else 1
-    opacity = rng.uniform(0.3 + 0.2 * strength, 1)
-    covered = between(0.012, 0.22, strength) / opacity**0.7
-    count = int(np.clip(covered * width * height / (length * thickness), 8, 2500))
-    starts = rng.uniform((-0.1 * width, -length), (1.1 * width, height), (count, 2))
-    angles = rng.normal(rng.normal(0, 0.35), rng.uniform(0, 0.08), count)
-    lengths = length * rng.uniform(1 - rng.uniform(0, 0.7), 1, count)
-    ends = starts + lengths[:, None] * np.stack([np.sin(angles), np.cos(angles)], axis=1)
-    mask = np.zeros((height, width), np.uint8)
-    lines = np.stack([starts, ends], axis=1).astype(np.int32)
-    cv2.polylines(mask, list(lines), False, 255, thickness, cv2.LINE_AA if rng.random() < 0.3 else cv2.LINE_8)
-    water = flat(image, rng.uniform(180, 255) + rng.uniform(0, 15) * np.array([1, 0, -1]))
-    image = blend(image, water, mask * np.float32(opacity / 255))
-    if rng.random() < 0.5:
-        image = soften(image, rng.uniform(0.4, 0.6 + 0.9 * strength))
-    return tone(image, LEVELS * rng.uniform(0.75, 1)) if rng.random() < 0.5 else image
-
-
-def _drops_on_glass(image: Image, strength: float, rng: Generator) -> Image:
-    width, height = size_of(image)
-    mask = np.zeros((height, width), np.float32)
-    for x, y, radius in rng.uniform((0, 0, 0.004), (width, height, 0.022), (int(between(8, 60, strength)), 3)):
-        cv2.circle(mask, (int(x), int(y)), max(1, int(radius * width)), 1, cv2.FILLED)
-    refracted = cv2.convertScaleAbs(soften(np.roll(image, height // 6, axis=0), 2), beta=25)
-    return blend(image, refracted, soften(mask, 0.8) * rng.uniform(0.5, 0.9))
-
-
-def fog(image: Image, strength: float, rng: Generator) -> Image:
-    """Koschmieder's law, I = J t + A (1 − t), over a guess at depth: even, or deepest at the horizon."""
-    width, height = size_of(image)
-    below_horizon = np.clip(np.linspace(0, 1, height, dtype=np.float32) - rng.uniform(0.3, 0.6), 0, 1)
-    depth = 1 + rng.choice([0, rng.uniform(0, 1.6)]) * (np.exp(-below_horizon / rng.uniform(0.05, 0.3)) - 0.5)
-    patches = 1 + rng.choice([0, rng.uniform(0, 1.2)]) * (clouds((width, height), int(rng.integers(3, 14)), rng) - 0.5)
-    density = np.float32(between(0.26, 2.0, strength)) * depth[:, None].astype(np.float32) * patches
-    air = flat(image, rng.uniform(140, 255) + rng.normal(0, 4, 3))
-    image = blend(image, air, 1 - np.exp(-density))
-    return soften(image, rng.uniform(0.4, 2)) if rng.random() < 0.3 else image
+from drivewatch_monitor.scene.training.paint import LEVELS, between, blend, clouds, flat, grain, sky, soften, spot, tone
 
 
 def darken(image: Image, strength: float, rng: Generator) -> Image:
     gain = between(0.72, 0.1, strength)
+    if strength > 0.9 and rng.random() < 0.5:  # all the way to black
+        return tone(image, LEVELS * max(0.0, rng.uniform(-0.04, 0.08)))
+    if rng.random() < 0.15:
+        return _dusk(image, strength, rng)
     mean = max(10.0, float(np.mean(cv2.mean(image)[:3])))
     style = rng.random()
     if style < 0.55:
@@ -78,7 +38,16 @@ def darken(image: Image, strength: float, rng: Generator) -> Image:
     return dark
 
 
+def _dusk(image: Image, strength: float, rng: Generator) -> Image:
+    """Sky and ground darken by different amounts, and each takes a colour of its own."""
+    gains = rng.permutation([between(0.6, 0.08, strength), between(0.9, 0.3, strength * rng.random())])
+    upper, lower = (tone(image, LEVELS * gain, np.exp(rng.normal(0, 0.2) * np.array([1, 0, -1]))) for gain in gains)
+    return blend(lower, upper, sky(image, rng.uniform(0.4, 0.6)))
+
+
 def brighten(image: Image, strength: float, rng: Generator) -> Image:
+    if strength > 0.9 and rng.random() < 0.4:  # all the way to white
+        return tone(image, LEVELS + rng.uniform(180, 300))
     style = rng.random()
     if style < 0.4:
         curve = LEVELS * between(1.3, 3.5, strength)
@@ -97,7 +66,7 @@ def brighten(image: Image, strength: float, rng: Generator) -> Image:
 
 def blur(image: Image, strength: float, rng: Generator) -> Image:
     width, height = size_of(image)
-    sigma = between(1.0, 5, strength) * max(0.8, width / 280)
+    sigma = between(0.85, 5, strength)
     style = rng.random()
     if style < 0.45:
         return soften(image, sigma)
@@ -124,16 +93,19 @@ def noise(image: Image, strength: float, rng: Generator) -> Image:
     if style < 0.15:
         field = field * (np.abs(field) > 2.2 - 0.7 * strength) * np.float32(80)
     elif style < 0.3:
-        field = field * np.sqrt(image * np.float32(1 / 110)) * np.float32(between(8, 60, strength))
+        field = field * np.sqrt(image * np.float32(1 / 110)) * np.float32(between(4.5, 50, strength))
     else:
-        field = field * np.float32(between(8, 60, strength))
+        field = field * np.float32(between(4.5, 50, strength))
     return cv2.add(image, field, dtype=cv2.CV_8U)
 
 
 def occlude(image: Image, strength: float, rng: Generator) -> Image:
     """Something on the lens: a box, an oval, an edge or splashes; of any colour, sharp or out of focus."""
     size = width, height = size_of(image)
-    share = between(0.1, 0.65, strength)
+    if strength > 0.9 and rng.random() < 0.5:  # the whole lens, in a colour that is neither darkness nor glare
+        colour = rng.uniform(25, 150) * np.exp(rng.normal(0, 0.3, 3))
+        return blend(flat(image, colour), flat(image, colour * rng.uniform(0.8, 1)), clouds(size, 5, rng))
+    share = between(0.08, 0.8, strength)
     mask = np.zeros((height, width), np.float32)
     aspect = np.exp(rng.normal(0, 0.4))
     sides = np.minimum(1, np.sqrt(share) * np.array([aspect, 1 / aspect])) * size

@@ -43,6 +43,16 @@ def soften(image: Image, sigma: float) -> Image:
     return cv2.blur(cv2.blur(image, (side, side)), (side, side))
 
 
+def sky(image: Image, horizon: float) -> Image:
+    """A soft guess at the sky: what is smooth, and bright or blue, above the horizon at this share of the height."""
+    blue = cv2.extractChannel(image, 0)
+    upper = blue[: max(1, len(blue) // 3)]
+    bright = (blue.astype(np.float32) / (np.float32(np.quantile(upper[::4, ::4], 0.75)) + 1) - 0.6) * 5
+    smooth = 1.3 - cv2.blur(np.abs(cv2.Laplacian(blue, cv2.CV_32F)), (3, 3)) / 30
+    above = (np.float32(horizon) - np.linspace(0, 1, len(blue), dtype=np.float32)[:, None]) * 12
+    return np.asarray(np.clip(bright, 0, 1) * np.clip(smooth, 0.8, 1) * np.clip(above, 0, 1))
+
+
 def spot(size: Size, centre: tuple[float, float], radius: float) -> Image:
     """A Gaussian patch; centre and radius are shares of the picture."""
     across, down = (np.exp(-(((np.linspace(0, 1, n) - c) / radius) ** 2)) for n, c in zip(size, centre, strict=True))

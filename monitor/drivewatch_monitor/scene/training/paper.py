@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,17 @@ import optuna
 import torch
 from torch import Tensor
 
+from drivewatch.bundle import SCENE_CALIBRATION, SCENE_MODEL
 from drivewatch.drives.footage import Example, Footage
 from drivewatch.errors import UserError
 from drivewatch.export import to_onnx
+from drivewatch.inference import Network
 from drivewatch.manifest import DETECTOR, Channel, Scene, Unit
-from drivewatch_monitor.scene.judge import EXP_UNDERFLOW
-from drivewatch_monitor.scene.training import overlays
-from drivewatch_monitor.scene.training.calibration import FittedScene, package, score_held_out
+from drivewatch_monitor.scene.alarm import EXP_UNDERFLOW
+from drivewatch_monitor.scene.calibration import FittedScene, with_alarm_count
+from drivewatch_monitor.scene.held_out import HeldOut, Series, table_bytes
+from drivewatch_monitor.scene.training import overlays, weather
+from drivewatch_monitor.scene.training.augmentation import varying_factors
 from drivewatch_monitor.scene.training.disentanglement import (
     Array,
     detector_units,
@@ -26,10 +31,9 @@ from drivewatch_monitor.scene.training.disentanglement import (
     mutual_information_gap,
     reasoner_units,
 )
-from drivewatch_monitor.scene.training.lessons import varying_factors
 from drivewatch_monitor.scene.training.paper_vae import KlScorer, PaperVae
 from drivewatch_monitor.scene.training.vae import unit_kl
-from drivewatch_monitor.scene.view import view
+from drivewatch_monitor.scene.view import plain_view
 
 SIZE = 64
 STEPS = 1000
@@ -67,7 +71,7 @@ def fit_paper(
 ) -> FittedScene:
     if size % 16:
         raise UserError(f"the encoder halves its input four times, so its size must be a multiple of 16, not {size}")
-    examples = footage.examples(lambda picture: view(picture, (size, size), "paper"), "Reading frames")
+    examples = footage.examples(lambda picture: plain_view(picture, (size, size), "paper"), "Reading frames")
     pictures, partitions = _partitions(examples, footage)
     room = min(len(examples), TRAINING_BYTES // examples[0].picture.nbytes)
     training = _batch(
@@ -92,7 +96,7 @@ def fit_paper(
         threads.shutdown(wait=False, cancel_futures=True)
     detector = detector_units(kl)
     groups = {DETECTOR: detector} | {name: [unit] for name, unit in reasoner_units(kl, detector, partitions).items()}
-    model = to_onnx(KlScorer(vae, kl.shape[1], list(groups.values())), examples[0].picture)
+    model = to_onnx(KlScorer(vae, kl.shape[1], list(groups.values())), picture=examples[0].picture)
     scene = Scene(
         method="paper",
         view=(size, size),
@@ -102,7 +106,18 @@ def fit_paper(
         training={"steps": steps, "latent_units": kl.shape[1], "beta": beta, "mig": gap}
         | {f"{name}_units": group for name, group in groups.items()},
     )
-    return package(model, scene, score_held_out(footage, model, scene), budget_per_hour=None)
+    held_out = _score_held_out(footage, Network(model), scene)
+    files = {SCENE_MODEL: model, SCENE_CALIBRATION: table_bytes(held_out.tables())}
+    return FittedScene(with_alarm_count(scene, held_out, budget_per_hour=None), files)
+
+
+def _score_held_out(footage: Footage, encoder: Network, scene: Scene) -> HeldOut:
+    """Scores from the exported model, through the same steps as in a live run."""
+    stretches = []
+    for _, frames in groupby(footage.pictures(footage.held_out, "Calibrating"), lambda each: each.stretch):
+        rows = [(encoder(plain_view(each.picture, scene.view, "paper")), each.time) for each in frames]
+        stretches.append(Series.of(*map(np.array, zip(*rows, strict=True))))
+    return HeldOut(stretches)
 
 
 def _partitions(examples: list[Example], footage: Footage) -> tuple[Tensor, dict[str, Array]]:
@@ -117,7 +132,7 @@ def _partitions(examples: list[Example], footage: Footage) -> tuple[Tensor, dict
     rain, dark = rng.integers(3, size=(2, len(chosen)))
     pictures = []
     for example, rain_level, dark_level in zip(chosen, rain, dark, strict=True):
-        picture = overlays.rain(example.picture, rain_level / 3, rng) if rain_level else example.picture
+        picture = weather.rain(example.picture, rain_level / 3, rng) if rain_level else example.picture
         pictures.append(overlays.darken(picture, dark_level / 4, rng) if dark_level else picture)
     return torch.from_numpy(np.stack(pictures)), {"rain": rain, "illumination": dark}
 

@@ -5,11 +5,16 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from drivewatch_monitor.scene.training.vae import draw, planes, unit_kl
+from drivewatch_monitor.scene.training.vae import draw, unit_kl
 
 AUTHORS_SIZE = 224
 CHANNELS = (128, 64, 32, 16)
 DENSE = (2048, 1000, 250)
+
+
+def planes(views: Tensor) -> Tensor:
+    """Byte pictures as floats in [0, 1], channels first."""
+    return views.permute(0, 3, 1, 2).float().div_(255)
 
 
 class PaperVae(nn.Module):

@@ -1,5 +1,5 @@
 // Asks for the state a few times a second and draws it. Text goes in through textContent alone.
-const POLL_MS = 100, ANSWER_MS = 1200, SILENT_S = 1.4, FRAME_STALE_S = 1, PLOT_S = 20;
+const POLL_MS = 100, ANSWER_MS = 1200, SILENT_S = 1.4, FRAME_STALE_S = 1, PLOT_S = 20, GRID_OPACITY = 0.3;
 const TONES = {
   clear: "good", driving: "good", running: "good", alarm: "bad", stopped: "bad", dead: "bad", starting: "", off: "",
 };
@@ -32,7 +32,8 @@ function statusTile(id, message, describe) {
 
 function drawTiles({ topics, services }) {
   const frame = topics["camera.frame"], command = topics["control.command"];
-  statusTile("#scene", topics["alarm.ood"], (alarm) => alarm.reasons.join(", "));
+  const unchecked = topics["ood.verdict"]?.unchecked.includes("frozen") ? "no speed, so frozen is not checked" : "";
+  statusTile("#scene", topics["alarm.ood"], (alarm) => alarm.reasons.join(", ") || alarm.problem || unchecked);
   statusTile("#objects", topics["alarm.objects"], (alarm) => [
     ...alarm.false_boxes.map((box) => `false ${box.label}`), ...alarm.missed_boxes.map((box) => `missed ${box.label}`),
   ].join(", "));
@@ -46,6 +47,17 @@ function drawTiles({ topics, services }) {
   if (frame && !frame.steerable) tile("#car", "off", "drivewatch only watches");
   else statusTile("#car", command && { ...command, state: command.mode }, () => [speed, command.cause].filter(Boolean).join(", "));
   setText($("#clock"), frame ? `${frame.source} · ${frame.time.toFixed(1)} s · frame ${frame.frame}` : "");
+}
+
+function drawGrid(pen, verdict) {
+  if (!(verdict?.age_s < FRAME_STALE_S)) return;
+  pen.fillStyle = colour("bad");
+  verdict.grid.forEach((cells, row) => cells.forEach((unfamiliarity, column) => {
+    const width = pen.canvas.width / cells.length, height = pen.canvas.height / verdict.grid.length;
+    pen.globalAlpha = GRID_OPACITY * Math.min(1, Math.max(0, unfamiliarity));
+    pen.fillRect(column * width + 1, row * height + 1, width - 2, height - 2);
+  }));
+  pen.globalAlpha = 1;
 }
 
 async function drawCamera({ topics, picture, boxed }) {
@@ -64,6 +76,7 @@ async function drawCamera({ topics, picture, boxed }) {
   const scale = 960 / image.width;
   [canvas.width, canvas.height] = [960, image.height * scale];
   pen.drawImage(image, 0, 0, canvas.width, canvas.height);
+  drawGrid(pen, topics["ood.verdict"]);
   if (!boxed) return;
   const { boxes, misses } = topics["objects.verdict"];
   pen.font = "bold 15px system-ui";

@@ -14,7 +14,7 @@ _LUMA = np.array([0.114, 0.587, 0.299])
 _TO_OPPONENT = np.array([_LUMA, [1, 0, 0] - _LUMA, [0, 0, 1] - _LUMA])
 
 
-def estrange(image: Image, strength: float, rng: Generator) -> Image:
+def unknown_shift(image: Image, strength: float, rng: Generator) -> Image:
     styles = (_recolour, _rearrange, _invent, _askew, _retone, _garble)
     changed = styles[rng.choice(len(styles), p=(0.19, 0.13, 0.28, 0.04, 0.25, 0.11))](image, strength, rng)
     # Brightness stays near the original's, or `illumination` would be the right name.

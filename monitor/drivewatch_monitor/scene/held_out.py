@@ -1,0 +1,122 @@
+"""The scores of held-out nominal footage, from which p-values and thresholds come, and their file in a bundle."""
+
+import io
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivewatch.bundle import SCENE_CALIBRATION, Bundle
+from drivewatch.manifest import Scene
+from drivewatch_monitor.scene.accepted import Accepted
+from drivewatch_monitor.scene.alarm import combined_surprise
+from drivewatch_monitor.scene.sequential import TICK_S
+from drivewatch_monitor.scene.statistics import SurpriseScale
+
+MAX_TABLE = 10_000
+FORMAT_1_SUSTAINED_SHARE = 0.6
+LONGEST_FRAME_S = 1.0
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Series:
+    """One unbroken stretch of driving."""
+
+    scores: Array
+    """A row for each frame. It has NaN for a unit that was trained on the frame."""
+    interval_s: float
+
+    @classmethod
+    def of(cls, scores: Array, times: Array) -> "Series":
+        steps = np.diff(times)
+        steps = steps[(steps > 0) & (steps <= LONGEST_FRAME_S)]
+        return cls(scores.astype(np.float64), float(steps.mean()) if len(steps) else TICK_S)
+
+    @property
+    def hours(self) -> float:
+        return len(self.scores) * self.interval_s / 3600
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    stretches: list[Series]
+    accepted: Accepted | None = None
+
+    def of_unit(self, unit: int) -> Iterator[Series]:
+        """That unit's column of each stretch that it was not trained on."""
+        for stretch in self.stretches:
+            if np.isfinite(column := stretch.scores[:, unit]).all():
+                yield Series(column, stretch.interval_s)
+
+    def complete(self) -> list[Series]:
+        """The stretches that no unit was trained on."""
+        return [stretch for stretch in self.stretches if np.isfinite(stretch.scores).all()]
+
+    def tables(self) -> list[Array]:
+        """Per unit, its sorted scores; evenly thinned beyond `MAX_TABLE`."""
+        tables = []
+        for unit in range(self.stretches[0].scores.shape[1]):
+            scores = np.sort(np.concatenate([stretch.scores for stretch in self.of_unit(unit)]))
+            tables.append(scores[np.linspace(0, len(scores) - 1, min(MAX_TABLE, len(scores))).round().astype(int)])
+        return tables
+
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, Any] = {
+            "series": np.concatenate([stretch.scores for stretch in self.stretches]).T.astype(np.float16, order="C"),
+            "lengths": [len(stretch.scores) for stretch in self.stretches],
+            "intervals_s": [stretch.interval_s for stretch in self.stretches],
+        }
+        if self.accepted:
+            arrays |= {"centres": self.accepted.centres, "allowances": self.accepted.allowances}
+        np.savez_compressed(file := io.BytesIO(), **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "HeldOut":
+        arrays = np.load(io.BytesIO(data))
+        parts = np.split(arrays["series"].T.astype(np.float64), np.cumsum(arrays["lengths"])[:-1])
+        stretches = [Series(*pair) for pair in zip(parts, arrays["intervals_s"].tolist(), strict=True)]
+        return cls(stretches, Accepted(arrays["centres"], arrays["allowances"]) if "centres" in arrays else None)
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """What a running monitor needs of it."""
+
+    scene: Scene
+    tables: list[Array]
+    accepted: Accepted | None = None
+
+
+def table_bytes(tables: list[Array]) -> bytes:
+    """The calibration file of a bundle that keeps only its sorted scores: the paper's method, and format 1."""
+    np.savez_compressed(file := io.BytesIO(), scores=np.array(tables, np.float32))
+    return file.getvalue()
+
+
+def read_calibration(bundle: Bundle) -> Calibration:
+    scene, data = bundle.manifest.scene, bundle.files[SCENE_CALIBRATION]
+    if scene.pretrained:
+        held_out = HeldOut.from_bytes(data)
+        return Calibration(scene, held_out.tables(), held_out.accepted)
+    tables = list(np.load(io.BytesIO(data))["scores"].astype(np.float64))
+    return Calibration(_with_sustained_levels(scene, tables) if scene.method == "default" else scene, tables)
+
+
+def _with_sustained_levels(scene: Scene, tables: list[Array]) -> Scene:
+    """Format 1 did not keep its scores in order of time. So the level is put where held-out frames hardly ever were."""
+    channels = {}
+    for name, channel in scene.channels.items():
+        rare = [
+            SurpriseScale(table, unit.tail_scale)(table[math.floor(0.999 * (len(table) - 1))])
+            for unit, table in zip(scene.units, tables, strict=True)
+            if unit.channel == name
+        ]
+        sudden_level = channel.max_surprise / 1.5  # format 1's weight of one frame
+        level = min(sudden_level, max(FORMAT_1_SUSTAINED_SHARE * sudden_level, combined_surprise(rare)))
+        channels[name] = channel.model_copy(update={"sustained_level": level})
+    return scene.model_copy(update={"channels": channels})

@@ -1,0 +1,128 @@
+"""Giving a fitted bundle another budget, or more nominal driving, without training anything."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from drivewatch.bundle import SCENE_CALIBRATION, Bundle
+from drivewatch.drives import Drive
+from drivewatch.drives.footage import read_picture, refuse_shift
+from drivewatch.errors import UserError
+from drivewatch.manifest import FittedDrive, Scene
+from drivewatch.progress import Track
+from drivewatch_monitor.scene.accepted import accept
+from drivewatch_monitor.scene.alarm import AlarmLogic
+from drivewatch_monitor.scene.calibration import alarmed_frames, calibrate_to_budget
+from drivewatch_monitor.scene.encoder import PretrainedEncoder
+from drivewatch_monitor.scene.held_out import Array, HeldOut, Series
+from drivewatch_monitor.scene.view import trunk_view
+
+MARGIN_S = 1.0
+"""Frames this near to an alarm belong to it: evidence gathers before it begins."""
+ALLOWED_SHARE = 0.5
+"""An accepted frame's surprise is brought down to this share of the level at which a lasting one alarms."""
+
+
+@dataclass(frozen=True)
+class NominalStretch:
+    drive: Drive
+    seconds: tuple[float, float] | None = None
+    """Its start and end. Without them it is the whole drive, which may have no frame that is labelled as a shift."""
+
+
+@dataclass(frozen=True)
+class AcceptedAlarm:
+    drive: Drive
+    start_s: float
+    end_s: float
+
+
+@dataclass(frozen=True)
+class _Scored:
+    drive: Drive
+    series: Series
+    times: Array
+    embeddings: Array
+    raw_scores: Array
+    """Without the allowances of alarms that were accepted earlier."""
+
+
+def recalibrate(
+    bundle: Bundle, nominal: Sequence[NominalStretch], budget_per_hour: float | None, track: Track
+) -> tuple[Bundle, list[AcceptedAlarm]]:
+    """Returns the new bundle, and the alarms in the nominal stretches that it will no longer raise.
+
+    Their quiet parts join the held-out footage. Their alarms are remembered instead, so they raise no threshold.
+    """
+    scene = bundle.manifest.scene
+    if not scene.pretrained:
+        kind = "of the paper's method has fixed thresholds" if scene.method == "paper" else "of format 1 lacks the data"
+        raise UserError(f"a bundle {kind}, so it cannot be calibrated; run `drivewatch fit` on its drives")
+    assert scene.false_alarms and scene.false_alarms.budget_per_hour
+    budget = budget_per_hour or scene.false_alarms.budget_per_hour
+    names = [scene.channels[unit.channel].part_of for unit in scene.units]
+    before = HeldOut.from_bytes(bundle.files[SCENE_CALIBRATION])
+    scored = [_score(bundle, before, stretch, track) for stretch in nominal]
+
+    logic = AlarmLogic(calibrate_to_budget(scene, before, budget, names), before.tables())
+    alarmed = [alarmed_frames(logic, each.series) for each in scored]
+    quiet = [part for each, on in zip(scored, alarmed, strict=True) for part in _quiet_parts(each.series, on)]
+    held_out = HeldOut.from_bytes(HeldOut(before.stretches + quiet).to_bytes())
+    scene = calibrate_to_budget(scene, held_out, budget, names)
+
+    logic, accepted, alarms = AlarmLogic(scene, held_out.tables()), before.accepted, []
+    for each, on in zip(scored, alarmed, strict=True):
+        on |= alarmed_frames(logic, each.series)
+        excesses = each.raw_scores - _limits(scene, logic)
+        if (odd := _widened(on, each.series) & (excesses > 0).any(1)).any():
+            accepted = accept(accepted, each.embeddings[odd].astype(np.float32), excesses[odd])
+        alarms += [AcceptedAlarm(each.drive, each.times[run.start], each.times[run.stop - 1]) for run in _runs(on)]
+
+    added = [
+        FittedDrive(name=each.drive.path.resolve().name, frames=len(each.times), source=each.drive.source)
+        for each in scored
+    ]
+    manifest = bundle.manifest.model_copy(update={"scene": scene, "drives": bundle.manifest.drives + added})
+    files = bundle.files | {SCENE_CALIBRATION: HeldOut(held_out.stretches, accepted).to_bytes()}
+    return Bundle(manifest, files), alarms
+
+
+def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: Track) -> _Scored:
+    encoder, drive, (start_s, end_s) = PretrainedEncoder(bundle), stretch.drive, stretch.seconds or (0, math.inf)
+    rows, last_s = [], 0.0
+    for sample in track(drive.samples(), f"Reading {drive.path.name}", max(1, drive.count())):
+        last_s = sample.header.time
+        if stretch.seconds is None:
+            refuse_shift(drive, sample)
+        elif not start_s - 0.005 <= last_s <= end_s + 0.005:  # replay prints times to the hundredth
+            continue
+        canvas = read_picture(drive, sample, encoder.camera, encoder.size)
+        encoding = encoder(trunk_view(canvas, encoder.scene.view, encoder.scene.masks))
+        assert encoding.embedding is not None
+        allowance = held_out.accepted.allowance(encoding.embedding) if held_out.accepted else 0
+        rows.append((encoding.scores - allowance, last_s, encoding.embedding.astype(np.float16), encoding.scores))
+    if not rows:
+        raise UserError(f"{drive.path} has no frame from {start_s:g} to {end_s:g} s; it ends at {last_s:g} s")
+    scores, times, embeddings, raw_scores = map(np.array, zip(*rows, strict=True))
+    return _Scored(drive, Series.of(scores, times), times, embeddings, raw_scores)
+
+
+def _limits(scene: Scene, logic: AlarmLogic) -> Array:
+    levels = (scene.channels[unit.channel].sustained_level or 0.0 for unit in scene.units)
+    return np.array([scale.score_at(ALLOWED_SHARE * level) for scale, level in zip(logic.scales, levels, strict=True)])
+
+
+def _widened(alarmed: Array, series: Series) -> Array:
+    return np.asarray(ndimage.maximum_filter1d(alarmed, 1 + 2 * math.ceil(MARGIN_S / series.interval_s)))
+
+
+def _runs(flags: Array) -> list[slice]:
+    return [run for (run,) in ndimage.find_objects(ndimage.label(flags)[0])]
+
+
+def _quiet_parts(series: Series, alarmed: Array) -> list[Series]:
+    parts = [Series(series.scores[run], series.interval_s) for run in _runs(~_widened(alarmed, series))]
+    return [part for part in parts if len(part.scores) >= max(3, MARGIN_S / series.interval_s)]

@@ -1,0 +1,137 @@
+"""`bench --against`: two bundles' time for a verdict, in turns, through each interface that users call."""
+
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import av
+import zmq
+from pydantic import BaseModel
+from rich.table import Table
+
+from drivewatch.bus import Bus, open_socket
+from drivewatch.errors import UserError
+from drivewatch.images import Image, decode, size_of
+from drivewatch.messages import Frame
+from drivewatch.node import Sender
+from drivewatch.settings import Settings
+from drivewatch_monitor.api import Monitor
+from drivewatch_services.bench.references import sample_frames
+from drivewatch_services.bench.rig import private
+from drivewatch_services.offline.replay import Choices, Replay
+from drivewatch_services.sources import simulator_bundle
+from drivewatch_services.terminal import table, track
+
+SIZES = ((640, 360), (1920, 1080))
+FRAMES = 150
+START_S = 60.0
+
+Step = Callable[[int], object]
+"""Gets the verdict for the frame of this number."""
+
+
+class Comparison(BaseModel):
+    size: str
+    interface: str
+    against_ms: float
+    bundle_ms: float
+
+
+def _medians_ms(steps: list[Step], pause_s: float = 0.0) -> list[float]:
+    times: list[list[float]] = [[] for _ in steps]
+    for number in range(FRAMES):
+        for step, found in zip(steps, times, strict=True):
+            time.sleep(pause_s)
+            began = time.perf_counter()
+            step(number)
+            found.append(1000 * (time.perf_counter() - began))
+    return [statistics.median(found) for found in times]
+
+
+def _through_api(settings: Settings, pictures: list[Image]) -> Step:
+    monitor = Monitor(settings.bundle_path, channels="bgr")
+    return lambda number: monitor.judge(pictures[number], speed_mps=10)
+
+
+def _through_replay(settings: Settings, video: Path) -> Step:
+    named = settings.model_copy(update={"bundle": str(settings.bundle_path)})
+    verdicts = Replay(video, video.name, named, Choices(objects=False)).verdicts()
+    return lambda _: next(verdicts).model_dump_json()
+
+
+@contextmanager
+def _through_bus(settings: Settings, frames: list[Frame]) -> Iterator[Step]:
+    """From a frame's publication, through the proxy, the monitor and the gateway, to a subscriber."""
+    settings, sender = private(settings), Sender("bench")
+    with ExitStack() as stack:
+        for service in ("proxy", "gateway", "scene-monitor"):
+            command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", service]
+            child = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+            stack.callback(child.kill)
+            assert child.stdin and child.stdout
+            child.stdin.write(settings.model_dump_json().encode() + b"\n")
+            child.stdin.flush()
+            child.stdout.readline()
+        bus, subscriber = stack.enter_context(closing(Bus(settings.bus, []))), stack.enter_context(open_socket(zmq.SUB))
+        subscriber.subscribe("ood.verdict")
+        subscriber.connect(settings.bus.gateway)
+
+        def step(number: int) -> None:
+            deadline = time.monotonic() + START_S
+            while time.monotonic() < deadline:  # the first frame is sent again until every socket has joined
+                frame = frames[number].model_copy(update={"captured": time.monotonic()})
+                sender.sign(frame, 0.0)
+                bus.publish(frame)
+                if subscriber.poll(1000):
+                    subscriber.recv_multipart()
+                    return
+            raise UserError("the scene monitor did not answer")
+
+        yield step
+
+
+def _write_video(path: Path, pictures: list[Image]) -> Path:
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 20, options={"preset": "veryfast"})
+        stream.width, stream.height = size_of(pictures[0])
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
+        container.mux(stream.encode())
+    return path
+
+
+def compare_bundles(settings: Settings, against: Path) -> list[Comparison]:
+    both = [settings.model_copy(update={"bundle": str(against.absolute())}), settings]
+    for each in both:
+        simulator_bundle(each)
+    found = []
+    for width, height in track(SIZES, "Timing verdicts", len(SIZES)):
+        frames = sample_frames(width, height, FRAMES)
+        pictures = [decode(frame.jpeg) for frame in frames]
+        with ExitStack() as stack:
+            medians = {"bus": _medians_ms([stack.enter_context(_through_bus(each, frames)) for each in both], 0.02)}
+        with tempfile.TemporaryDirectory() as folder:
+            video = _write_video(Path(folder) / "drive.mp4", pictures)
+            medians["replay"] = _medians_ms([_through_replay(each, video) for each in both])
+        medians["Monitor.judge"] = _medians_ms([_through_api(each, pictures) for each in both])
+        found += [
+            Comparison(size=f"{width}x{height}", interface=name, against_ms=theirs, bundle_ms=ours)
+            for name, (theirs, ours) in medians.items()
+        ]
+    return found
+
+
+def describe_comparisons(comparisons: list[Comparison]) -> list[str | Table]:
+    rows = []
+    for each in comparisons:
+        figures = (each.against_ms, each.bundle_ms, each.bundle_ms / each.against_ms)
+        rows.append([each.size, each.interface, *(f"{figure:.2f}" for figure in figures)])
+    return [
+        "Median milliseconds for a verdict. Replay includes decoding an H.264 video.",
+        table(["frames", "through", "--against", "--bundle", "ratio"], rows),
+    ]

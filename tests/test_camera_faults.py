@@ -1,0 +1,96 @@
+"""Flicker, and cameras that freeze without repeating their bytes, with the shipped bundle and one of format 1."""
+
+import cv2
+import numpy as np
+import pytest
+
+from drivewatch.images import encode
+from drivewatch.messages import Frame
+from drivewatch.settings import CameraSettings
+from drivewatch_monitor.scene.monitor import SceneMonitor
+from drivewatch_services.offline.lockstep import drive
+from drivewatch_sim.embedded.world import EmbeddedWorld
+from drivewatch_sim.scenario import Scenario
+from support import CAMERA, cli, judge, observe, pictures, write_video
+
+FREEZES = ["noisy", "compressed", "overlay", "loop"]
+
+
+@pytest.fixture(params=["shipped", "format_1"])
+def bundle(request):
+    return request.getfixturevalue(request.param)
+
+
+def camera(fps):
+    return CameraSettings(width=320, height=180, fps=fps)
+
+
+def between(verdicts, start_s, end_s):
+    return {(verdict.state, *verdict.reasons) for verdict in verdicts if start_s <= verdict.time < end_s}
+
+
+@pytest.mark.parametrize(
+    ("every", "colour", "fps"), [(2, "white", 20), (3, "black", 60), (5, "black", 20), (5, "white", 5)]
+)
+def test_flicker_raises_an_alarm_that_stays_on_and_ends(bundle, every, colour, fps):
+    begun_s = 1 + 3 * every / fps + 0.15
+    episode = {"start_s": 1, "end_s": begun_s + 2, "set": {"flicker": every, "flicker_colour": colour}}
+    verdicts = judge(bundle, observe(camera(fps), seconds=begun_s + 4, episodes=[episode]))
+    assert {state for state, *_ in between(verdicts, begun_s, begun_s + 2)} == {"alarm"}
+    assert between(verdicts, begun_s + 3.3, 99) == {("clear",)}
+
+
+@pytest.mark.parametrize("fps", [5, 20, 60])
+def test_a_lost_frame_now_and_then_is_no_alarm(bundle, fps):
+    verdicts = judge(bundle, observe(camera(fps), seconds=6.1, conditions={"flicker": 2 * fps}))
+    assert sum(verdict.factors["illumination"].p_value < 1e-5 for verdict in verdicts) == 3
+    assert not any(verdict.alarm for verdict in verdicts)
+
+
+@pytest.mark.parametrize(("kind", "fps"), [*((kind, 20) for kind in FREEZES), ("noisy", 5), ("noisy", 60)])
+def test_a_freeze_is_named_within_half_a_second_and_ends_when_the_picture_lives(bundle, kind, fps):
+    episode = {"start_s": 3, "end_s": 4.5, "set": {"frozen": kind}}
+    verdicts = judge(bundle, observe(camera(fps), seconds=5.5, episodes=[episode]))
+    assert all("frozen" in verdict.reasons for verdict in verdicts if 3.5 <= verdict.time < 4.5)
+    assert between(verdicts, 1, 3) == between(verdicts, 5.1, 99) == {("clear",)}
+
+
+@pytest.mark.parametrize("kind", FREEZES)
+def test_the_car_stops_in_its_lane_and_stays_there_until_the_picture_lives(shipped, defaults, kind):
+    scenario = Scenario(layout=5001, seconds=13, episodes=[{"start_s": 4, "end_s": 10, "set": {"frozen": kind}}])
+    ticks = list(drive(EmbeddedWorld(scenario, CAMERA), shipped, defaults.supervisor))
+    assert all(truth.in_lane for _, truth, _, _ in ticks)
+    assert all(frame.speed_mps < 0.1 and verdict.reasons == ["frozen"] for frame, _, verdict, _ in ticks[160:200])
+    assert ticks[-1][3].mode == "driving"
+
+
+@pytest.fixture(scope="module")
+def street():
+    return pictures(observe(seconds=0.01))[0]
+
+
+def test_a_car_that_waits_at_a_light_raises_nothing(bundle, street):
+    rng, monitor = np.random.default_rng(0), SceneMonitor(bundle)
+    noisy = [encode(cv2.add(street, rng.normal(0, 1.5, street.shape), dtype=cv2.CV_8U)) for _ in range(8)]
+    verdicts = [monitor.verdict(Frame(frame=n, time=n / 20, jpeg=noisy[n % 8], speed_mps=0.02)) for n in range(200)]
+    assert {(verdict.state, *verdict.unchecked) for verdict in verdicts[3:]} == {("clear",)}
+
+
+@pytest.mark.parametrize("conditions", [{}, {"fog": 1}, {"blur": 1}, {"illumination": 0}], ids=str)
+def test_a_slow_car_on_an_empty_road_is_not_frozen_however_little_it_sees(shipped, conditions):
+    verdicts = judge(shipped, observe(seconds=8, speed_mps=1.2, traffic=0, conditions=conditions))
+    assert not any("frozen" in verdict.reasons for verdict in verdicts)
+
+
+def test_a_frozen_video_needs_a_speed_and_says_so_without_one(street, defaults, tmp_path):
+    video = write_video(tmp_path / "still.mp4", [street] * 30)
+    replay = ("replay", video, "--bundle", defaults.bundle_path, "--fail-on-alarm")
+    assert "`frozen` was not checked in 30 frames" in cli(*replay).stdout
+    (tmp_path / "still.csv").write_text("frame,speed_mps\n" + "".join(f"{n},12\n" for n in range(30)))
+    done = cli(*replay, ok=False)
+    assert done.returncode == 3 and "frozen (100%)" in done.stdout and "not checked" not in done.stdout
+
+
+def test_a_noisy_freeze_is_found_in_a_creeping_car_with_a_fast_camera(shipped):
+    episodes = [{"start_s": 1, "set": {"frozen": "noisy"}}]
+    assert "frozen" in judge(shipped, observe(camera(60), seconds=5.5, speed_mps=1.2, episodes=episodes))[-1].reasons

@@ -1,0 +1,86 @@
+"""`drivewatch calibrate`, on the shipped bundle."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from drivewatch.bundle import load_bundle
+from drivewatch.object_bundle import has_objects
+from support import cli, judge, observe, pictures, write_video
+
+
+def alarmed(bundle, **scenario):
+    return [verdict.reasons for verdict in judge(bundle, observe(seconds=4, **scenario))[20:]]
+
+
+@pytest.fixture(scope="module")
+def lap(tmp_path_factory):
+    """Three familiar seconds, six in a desert, and two in fog."""
+    parts = [observe(seconds=3), observe(seconds=6, scenery="desert"), observe(seconds=2, conditions={"fog": 0.5})]
+    return write_video(tmp_path_factory.mktemp("lap") / "lap@home.mp4", [p for part in parts for p in pictures(part)])
+
+
+@pytest.fixture(scope="module")
+def corrected(lap, defaults):
+    out = lap.with_name("corrected")
+    code = "import sys; sys.modules['torch'] = None; from drivewatch_services.cli import main; main()"
+    arguments = ["calibrate", defaults.bundle_path, "--nominal", f"{lap}@3-8.9", "--out", out]
+    printed = subprocess.check_output([sys.executable, "-c", code, *arguments], text=True)
+    assert "Accepted as nominal: the alarm in" in printed
+    return out
+
+
+def test_an_accepted_alarm_and_its_like_are_gone_and_the_rest_of_the_drive_is_judged_as_before(lap, corrected, shipped):
+    verdicts = [json.loads(line) for line in cli("replay", lap, "--bundle", corrected, "--jsonl").stdout.splitlines()]
+    assert not any(verdict["alarm"] for verdict in verdicts[:180])
+    assert all("fog" in verdict["reasons"] for verdict in verdicts[186:])
+    later = {"scenery": "desert", "layout": 5007, "seed": 3}
+    assert all(alarmed(shipped, **later)) and not any(alarmed(load_bundle(corrected), **later))
+    assert has_objects(corrected) and load_bundle(corrected).manifest.controller
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        {"scenery": "snow"},
+        {"conditions": {"rain": 0.4}},
+        {"scenery": "desert", "conditions": {"rain": 0.6}},
+        {"scenery": "desert", "conditions": {"illumination": 0.4}},
+        {"scenery": "desert", "conditions": {"occlusion": 0.3}},
+    ],
+    ids=str,
+)
+def test_real_shifts_are_still_caught_also_in_the_accepted_place(corrected, scenario):
+    assert all(alarmed(load_bundle(corrected), **scenario))
+
+
+def test_a_new_budget_moves_the_thresholds_and_keeps_what_was_accepted(corrected, tmp_path):
+    before = load_bundle(corrected).manifest.scene
+    for budget in (0.01, 2, 600):
+        done = cli("calibrate", corrected, "--false-alarms-per-hour", budget, "--out", tmp_path / "b", "--replace")
+        assert f"{budget} an hour asked for" in done.stdout
+        scene = load_bundle(tmp_path / "b").manifest.scene
+        moves = [scene.channels[key].drift - channel.drift for key, channel in before.channels.items()]
+        assert all(move > 0 if budget < 2 else move < 0 if budget > 2 else move == 0 for move in moves)
+        assert budget > 2 or not any(alarmed(load_bundle(tmp_path / "b"), scenery="desert"))
+
+
+def test_mistakes_are_refused_with_the_cause_and_write_nothing(lap, defaults, format_1_folder, tmp_path):
+    square = write_video(
+        tmp_path / "square.mp4", [picture[:, :360].copy() for picture in pictures(observe(seconds=0.2))]
+    )
+    labelled = write_video(tmp_path / "labelled.mp4", pictures(observe(seconds=0.2)))
+    (tmp_path / "labelled.csv").write_text("frame,shift\n2,rain\n")
+    for bundle, arguments, cause in [
+        (defaults.bundle_path, [], "give --nominal"),
+        (defaults.bundle_path, ["--nominal", f"{lap}@8-3"], "DRIVE@START-END"),
+        (defaults.bundle_path, ["--nominal", f"{labelled}@50-60"], "has no frame from 50 to 60 s"),
+        (defaults.bundle_path, ["--nominal", tmp_path / "none.mp4"], "does not exist"),
+        (defaults.bundle_path, ["--nominal", square], "another shape"),
+        (defaults.bundle_path, ["--nominal", labelled], "labelled as a shift"),
+        (format_1_folder, ["--false-alarms-per-hour", 1], "format 1"),
+    ]:
+        assert cause in cli("calibrate", bundle, *arguments, "--out", tmp_path / "out", ok=False).stderr
+    assert not (tmp_path / "out").exists()
