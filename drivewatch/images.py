@@ -46,9 +46,13 @@ def resize(image: Image, size: Size) -> Image:
     return image if size_of(image) == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
+def same_shape(size: Size, camera: Size) -> bool:
+    return abs(size[0] * camera[1] / (size[1] * camera[0]) - 1) <= ASPECT_TOLERANCE
+
+
 def check_shape(size: Size, camera: Size) -> None:
     """Raises ValueError unless the two differ in scale alone."""
-    if abs(size[0] * camera[1] / (size[1] * camera[0]) - 1) > ASPECT_TOLERANCE:
+    if not same_shape(size, camera):
         raise ValueError(
             f"the frame is {size[0]}x{size[1]}, another shape than the bundle's {camera[0]}x{camera[1]} camera; "
             "a bundle serves one shape of picture"

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 FORMAT_VERSION = 2
 DETECTOR = "detector"
 UNKNOWN, FROZEN = "unknown", "frozen"
+RESERVED_NAMES = frozenset({DETECTOR, UNKNOWN, FROZEN})
 SCENE, ROAD = "scene distance", "road distance"
 """The default encoder's units that are distances from nominal."""
 DISCRIMINANT = " discriminant"

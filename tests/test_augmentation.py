@@ -37,6 +37,5 @@ def test_labels_set_the_targets_of_built_in_and_users_factors():
 
 @pytest.mark.parametrize("name", ["unknown", "frozen", "detector"])
 def test_a_factor_cannot_take_a_name_that_means_something_else(name):
-    for ranges, examples in (({name: (0, 1)}, []), ({}, [name])):
-        with pytest.raises(UserError, match=name):
-            plan_factors(ranges, examples)
+    with pytest.raises(UserError, match=name):
+        plan_factors({name: (0, 1)})

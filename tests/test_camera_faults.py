@@ -85,7 +85,7 @@ def test_a_slow_car_on_an_empty_road_is_not_frozen_however_little_it_sees(shippe
 def test_a_frozen_video_needs_a_speed_and_says_so_without_one(street, defaults, tmp_path):
     video = write_video(tmp_path / "still.mp4", [street] * 30)
     replay = ("replay", video, "--bundle", defaults.bundle_path, "--fail-on-alarm")
-    assert "`frozen` was not checked in 30 frames" in cli(*replay).stdout
+    assert "frozen camera was not checked for in 30 frames" in cli(*replay).stdout
     (tmp_path / "still.csv").write_text("frame,speed_mps\n" + "".join(f"{n},12\n" for n in range(30)))
     done = cli(*replay, ok=False)
     assert done.returncode == 3 and "frozen (100%)" in done.stdout and "not checked" not in done.stdout

@@ -116,6 +116,7 @@ def test_unfit_examples_and_masks_are_refused_with_the_cause(collected, tmp_path
         (("--example", f"a,b={nominal}"), "letters, digits"),
         (("--example", f"rain={collected / 'drives'}"), "both as a nominal drive and as an example"),
         (("--example", f"rain={nominal}", "--steps", 20), "look like the nominal drives"),
+        (("--example", f"Frozen={nominal}"), "means something else"),
         (("--mask", "0,300,640,360"), "shares of the picture"),
         (("--mask", "0,0,1,0.9"), "at most 60%"),
         (("--mask", "0,0,1,0.1", "--method", "paper"), "default method"),

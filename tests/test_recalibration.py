@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import cv2
 import pytest
 
 from drivewatch.bundle import load_bundle
@@ -69,7 +70,7 @@ def test_a_new_budget_moves_the_thresholds_and_keeps_what_was_accepted(corrected
 
 def test_mistakes_are_refused_with_the_cause_and_write_nothing(lap, defaults, format_1_folder, tmp_path):
     square = write_video(
-        tmp_path / "square.mp4", [picture[:, :360].copy() for picture in pictures(observe(seconds=0.2))]
+        tmp_path / "square.mp4", [cv2.resize(picture, (1000, 1000)) for picture in pictures(observe(seconds=0.2))]
     )
     labelled = write_video(tmp_path / "labelled.mp4", pictures(observe(seconds=0.2)))
     (tmp_path / "labelled.csv").write_text("frame,shift\n2,rain\n")
@@ -78,9 +79,21 @@ def test_mistakes_are_refused_with_the_cause_and_write_nothing(lap, defaults, fo
         (defaults.bundle_path, ["--nominal", f"{lap}@8-3"], "DRIVE@START-END"),
         (defaults.bundle_path, ["--nominal", f"{labelled}@50-60"], "has no frame from 50 to 60 s"),
         (defaults.bundle_path, ["--nominal", tmp_path / "none.mp4"], "does not exist"),
-        (defaults.bundle_path, ["--nominal", square], "another shape"),
+        (defaults.bundle_path, ["--nominal", square], "1000x1000, another shape"),
         (defaults.bundle_path, ["--nominal", labelled], "labelled as a shift"),
         (format_1_folder, ["--false-alarms-per-hour", 1], "format 1"),
     ]:
         assert cause in cli("calibrate", bundle, *arguments, "--out", tmp_path / "out", ok=False).stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_stretch_of_two_frames_is_enough_and_what_it_looks_like_is_told(lap, defaults, tmp_path):
+    done = cli("calibrate", defaults.bundle_path, "--nominal", f"{lap}@10-10.05", "--out", tmp_path / "b")
+    assert "from 10.00 to 10.05 s, which looks like fog" in done.stdout
+    assert all(alarmed(load_bundle(tmp_path / "b"), scenery="desert"))
+
+
+def test_accepting_what_looks_occluded_does_not_hide_a_covered_lens(defaults, tmp_path):
+    video = write_video(tmp_path / "a.mp4", pictures(observe(seconds=3, conditions={"occlusion": 0.3})))
+    cli("calibrate", defaults.bundle_path, "--nominal", video, "--out", tmp_path / "b")
+    assert all("occlusion" in each for each in alarmed(load_bundle(tmp_path / "b"), conditions={"occlusion": 0.3}))

@@ -10,7 +10,7 @@ import numpy as np
 from drivewatch import nominal_sheet
 from drivewatch.drives.drive import Drive, Sample
 from drivewatch.errors import UserError
-from drivewatch.images import Image, Size, decode, decode_as, decode_small, resize, size_of
+from drivewatch.images import Image, Size, check_shape, decode, decode_as, decode_small, resize, size_of
 from drivewatch.progress import Track
 
 MIN_FRAMES = 200
@@ -69,6 +69,8 @@ def split(lengths: list[int], seed: int) -> tuple[list[Stretch], list[Stretch]]:
 
 def read_picture(drive: Drive, sample: Sample, camera: Size, size: Size | None) -> Image:
     try:
+        if sample.picture is not None:  # before it is halved, so that an error gives its own size
+            check_shape(size_of(sample.picture), camera)
         jpeg = sample.frame_for(size).jpeg
         return decode_small(jpeg, camera, size) if size else decode_as(jpeg, camera)
     except ValueError as error:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from drivewatch.bundle import load_bundle
-from drivewatch.images import Image, encode_for
+from drivewatch.images import Image, encode_for, same_shape, size_of
 from drivewatch.messages import Frame, Verdict
 from drivewatch_monitor.scene.monitor import SceneMonitor
 
@@ -23,7 +23,9 @@ class Monitor:
         """`channels` has no default, since swapped colours would be an alarm that never ends."""
         if channels not in _DEPTHS:
             raise ValueError(f"channels must be one of {', '.join(_DEPTHS)}, not {channels!r}")
-        self._monitor, self._channels, self._fps = SceneMonitor(load_bundle(Path(bundle))), channels, fps
+        loaded = load_bundle(Path(bundle))
+        self._monitor, self._camera = SceneMonitor(loaded), loaded.manifest.camera
+        self._channels, self._fps = channels, fps
         self._frames = 0
 
     def judge(self, picture: Image, *, time: float | None = None, speed_mps: float | None = None) -> Verdict:
@@ -41,7 +43,8 @@ class Monitor:
             picture = cv2.cvtColor(picture, _TO_BGR[self._channels])
         time = self._frames / self._fps if time is None else time
         # Through JPEG, as fitting saw its frames.
-        jpeg = encode_for(picture, self._monitor.encoder.canvas)
+        fits = same_shape(size_of(picture), self._camera)  # else the verdict's `problem` is to give its own size
+        jpeg = encode_for(picture, self._monitor.encoder.canvas if fits else None)
         verdict = self._monitor.verdict(Frame(frame=self._frames, time=time, jpeg=jpeg, speed_mps=speed_mps))
         self._frames += 1
         return verdict

@@ -17,7 +17,7 @@ from drivewatch_monitor.scene.motion import thumbnail
 from drivewatch_monitor.scene.occlusion import OCCLUSION, OcclusionCheck
 
 HAZY = ("fog", "blur", "illumination", OCCLUSION)
-SUSPECTED, REFUTED_DISCOUNT = 0.12, 0.2
+SUSPECTED, REFUTED_DISCOUNT, MOST_EXCUSED = 0.12, 0.2, 0.2
 """Scores of the occlusion unit."""
 
 
@@ -62,13 +62,12 @@ class SceneMonitor(Node):
         scores = encoding.scores
         if not np.isfinite(scores).all():
             return Verdict(**frame.origin(), state="unavailable", problem="the encoder's scores are not finite")
-        if self.accepted and encoding.embedding is not None:
-            scores = scores - self.accepted.allowance(encoding.embedding)
         unconfirmed = []
-        if encoding.grid is not None:  # without one, as in bundle format 1, `occlusion` is named by its look alone
-            scores[self.occlusion_unit] = self._weigh_occlusion(
-                scores[self.occlusion_unit], small, encoding.grid, frame
-            )
+        if encoding.grid is not None and encoding.embedding is not None:
+            lessened = self.accepted.allowance(encoding.embedding) if self.accepted else np.zeros_like(scores)
+            unit = self.occlusion_unit
+            lessened[unit] = self._check_occlusion(scores[unit], lessened[unit], small, encoding.grid, frame)
+            scores = scores - lessened
             unconfirmed = [] if self.occlusion.confirmed else [OCCLUSION]
         self.logic.update(scores.tolist(), frame.time)
         reasons = self.logic.explain(unconfirmed)
@@ -87,11 +86,19 @@ class SceneMonitor(Node):
             unchecked=[FROZEN] if frame.speed_mps is None else [],
         )
 
-    def _weigh_occlusion(self, score: float, small: Image, grid: Image, frame: Frame) -> float:
-        """The occlusion unit's score, lessened where the picture has moved and nothing in it kept its place."""
+    def _check_occlusion(self, score: float, allowance: float, small: Image, grid: Image, frame: Frame) -> float:
+        """Returns what to take off the occlusion unit's score.
+
+        That is more where the picture has moved and nothing kept its place. Where something did, an accepted alarm
+        excuses little, or a covered lens would pass for the dark place that was accepted.
+        """
         if score >= SUSPECTED:
             others = [name for name in self.logic.fired if name not in (DETECTOR, OCCLUSION)]
             self.occlusion.update(small, grid, frame.time, frame.speed_mps, others)
         elif OCCLUSION not in self.logic.fired:
             self.occlusion.reset()
-        return max(0.0, score - REFUTED_DISCOUNT) if self.occlusion.confirmed is False else score
+        if self.occlusion.confirmed is None:
+            return allowance
+        if self.occlusion.confirmed:
+            return min(allowance, MOST_EXCUSED)
+        return max(allowance, min(score, REFUTED_DISCOUNT))

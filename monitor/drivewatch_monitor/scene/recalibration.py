@@ -11,7 +11,7 @@ from drivewatch.bundle import SCENE_CALIBRATION, Bundle
 from drivewatch.drives import Drive
 from drivewatch.drives.footage import read_picture, refuse_shift
 from drivewatch.errors import UserError
-from drivewatch.manifest import FittedDrive, Scene
+from drivewatch.manifest import DETECTOR, FittedDrive, Scene
 from drivewatch.progress import Track
 from drivewatch_monitor.scene.accepted import accept
 from drivewatch_monitor.scene.alarm import AlarmLogic
@@ -22,6 +22,9 @@ from drivewatch_monitor.scene.view import trunk_view
 
 MARGIN_S = 1.0
 """Frames this near to an alarm belong to it: evidence gathers before it begins."""
+LEAD_IN_S = 2.5
+ROUNDING_S = 0.005
+"""Replay prints times to the hundredth."""
 ALLOWED_SHARE = 0.5
 """An accepted frame's surprise is brought down to this share of the level at which a lasting one alarms."""
 
@@ -38,6 +41,8 @@ class AcceptedAlarm:
     drive: Drive
     start_s: float
     end_s: float
+    factors: list[str]
+    """Those that were past their alarm level for most of it."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class _Scored:
     embeddings: Array
     raw_scores: Array
     """Without the allowances of alarms that were accepted earlier."""
+    inside: Array
+    """Whether each frame is in the stretch. Those before it only give the tests their evidence."""
 
 
 def recalibrate(
@@ -68,21 +75,24 @@ def recalibrate(
     scored = [_score(bundle, before, stretch, track) for stretch in nominal]
 
     logic = AlarmLogic(calibrate_to_budget(scene, before, budget, names), before.tables())
-    alarmed = [alarmed_frames(logic, each.series) for each in scored]
-    quiet = [part for each, on in zip(scored, alarmed, strict=True) for part in _quiet_parts(each.series, on)]
+    alarmed = [alarmed_frames(logic, each.series) & each.inside for each in scored]
+    quiet = [part for each, on in zip(scored, alarmed, strict=True) for part in _quiet_parts(each, on)]
     held_out = HeldOut.from_bytes(HeldOut(before.stretches + quiet).to_bytes())
     scene = calibrate_to_budget(scene, held_out, budget, names)
 
     logic, accepted, alarms = AlarmLogic(scene, held_out.tables()), before.accepted, []
     for each, on in zip(scored, alarmed, strict=True):
-        on |= alarmed_frames(logic, each.series)
-        excesses = each.raw_scores - _limits(scene, logic)
-        if (odd := _widened(on, each.series) & (excesses > 0).any(1)).any():
+        on |= alarmed_frames(logic, each.series) & each.inside
+        excesses = each.raw_scores - _limits(scene, logic, ALLOWED_SHARE)
+        if (odd := _widened(on, each.series) & each.inside & (excesses > 0).any(1)).any():
             accepted = accept(accepted, each.embeddings[odd].astype(np.float32), excesses[odd])
-        alarms += [AcceptedAlarm(each.drive, each.times[run.start], each.times[run.stop - 1]) for run in _runs(on)]
+        for run in (run for run in _runs(on) if odd[run].any()):
+            raised = np.median(each.series.scores[run], axis=0) > _limits(scene, logic, 1.0)
+            factors = sorted({name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {DETECTOR})
+            alarms.append(AcceptedAlarm(each.drive, each.times[run.start], each.times[run.stop - 1], factors))
 
     added = [
-        FittedDrive(name=each.drive.path.resolve().name, frames=len(each.times), source=each.drive.source)
+        FittedDrive(name=each.drive.path.resolve().name, frames=int(each.inside.sum()), source=each.drive.source)
         for each in scored
     ]
     manifest = bundle.manifest.model_copy(update={"scene": scene, "drives": bundle.manifest.drives + added})
@@ -97,22 +107,23 @@ def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: Tr
         last_s = sample.header.time
         if stretch.seconds is None:
             refuse_shift(drive, sample)
-        elif not start_s - 0.005 <= last_s <= end_s + 0.005:  # replay prints times to the hundredth
+        elif not start_s - LEAD_IN_S <= last_s <= end_s + ROUNDING_S:
             continue
         canvas = read_picture(drive, sample, encoder.camera, encoder.size)
         encoding = encoder(trunk_view(canvas, encoder.scene.view, encoder.scene.masks))
         assert encoding.embedding is not None
         allowance = held_out.accepted.allowance(encoding.embedding) if held_out.accepted else 0
         rows.append((encoding.scores - allowance, last_s, encoding.embedding.astype(np.float16), encoding.scores))
-    if not rows:
+    if not any(time >= start_s - ROUNDING_S for _, time, _, _ in rows):
         raise UserError(f"{drive.path} has no frame from {start_s:g} to {end_s:g} s; it ends at {last_s:g} s")
     scores, times, embeddings, raw_scores = map(np.array, zip(*rows, strict=True))
-    return _Scored(drive, Series.of(scores, times), times, embeddings, raw_scores)
+    return _Scored(drive, Series.of(scores, times), times, embeddings, raw_scores, times >= start_s - ROUNDING_S)
 
 
-def _limits(scene: Scene, logic: AlarmLogic) -> Array:
+def _limits(scene: Scene, logic: AlarmLogic, share: float) -> Array:
+    """Each unit's score at this share of its sustained level."""
     levels = (scene.channels[unit.channel].sustained_level or 0.0 for unit in scene.units)
-    return np.array([scale.score_at(ALLOWED_SHARE * level) for scale, level in zip(logic.scales, levels, strict=True)])
+    return np.array([scale.score_at(share * level) for scale, level in zip(logic.scales, levels, strict=True)])
 
 
 def _widened(alarmed: Array, series: Series) -> Array:
@@ -123,6 +134,7 @@ def _runs(flags: Array) -> list[slice]:
     return [run for (run,) in ndimage.find_objects(ndimage.label(flags)[0])]
 
 
-def _quiet_parts(series: Series, alarmed: Array) -> list[Series]:
-    parts = [Series(series.scores[run], series.interval_s) for run in _runs(~_widened(alarmed, series))]
+def _quiet_parts(scored: _Scored, alarmed: Array) -> list[Series]:
+    series = scored.series
+    parts = [Series(series.scores[run], series.interval_s) for run in _runs(scored.inside & ~_widened(alarmed, series))]
     return [part for part in parts if len(part.scores) >= max(3, MARGIN_S / series.interval_s)]

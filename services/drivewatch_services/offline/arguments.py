@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from drivewatch.errors import UserError
-from drivewatch.manifest import Region
+from drivewatch.manifest import RESERVED_NAMES, Region
 
 MOST_MASKED = 0.6
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
@@ -17,6 +17,8 @@ def parse_example(text: str) -> tuple[str, Path]:
         raise UserError(f"--example takes NAME=CLIP, such as rain=storm.mp4, and not '{text}'")
     if not re.fullmatch(r"\w[\w-]{0,39}", name):
         raise UserError(f"an example's name has up to 40 letters, digits, '_' and '-', and '{name}' does not")
+    if name.lower() in RESERVED_NAMES:
+        raise UserError(f"'{name}' means something else, so it cannot be an example's name")
     return name.lower(), Path(clip).expanduser()
 
 

@@ -21,9 +21,11 @@ def calibrate(folder: Path, out: Path, nominal: list[str], budget: float | None,
     calibrated, alarms = recalibrate(bundle, stretches, budget, track)
     save_bundle(calibrated, out, replace, objects_from=folder)
     warn(f"{each.drive.path}: {note}" for each in stretches for note in each.drive.notes)
-    lines = [
-        f"Accepted as nominal: the alarm in {a.drive.path} from {a.start_s:.2f} to {a.end_s:.2f} s." for a in alarms
-    ]
+    lines = []
+    for alarm in alarms:
+        looks = f", which looks like {' and '.join(alarm.factors)}" if alarm.factors else ""
+        span = f"from {alarm.start_s:.2f} to {alarm.end_s:.2f} s"
+        lines.append(f"Accepted as nominal: the alarm in {alarm.drive.path} {span}{looks}.")
     if stretches and not alarms:
         lines.append("The nominal footage raised no alarm. `frozen` is a rule, which calibrating does not change.")
     return "\n".join([*lines, budget_report(calibrated.manifest.scene), f"Wrote {out}."])

@@ -108,7 +108,7 @@ def fit(
 
 @app.command()
 def calibrate(
-    bundle: Annotated[Path, Argument(help="The fitted bundle, which stays as it is.")],
+    bundle: Annotated[Path, Argument(help="The folder of the bundle to start from.")],
     out: Annotated[Path, Option(help="The new bundle's folder.")],
     nominal: Annotated[
         list[str] | None,

@@ -74,7 +74,7 @@ class Account:
         objects = f" Object alarms: {len(self.alarms('objects'))}." * bool(self.looks)
         text = f"Frames: {self.frames}. Scene alarms: {len(self.alarms('scene'))}, over {share:.1%} of them.{objects}"
         if self.without_speed:
-            text += f" `frozen` was not checked in {self.without_speed} frames, which have no speed."
+            text += f" A frozen camera was not checked for in {self.without_speed} frames, which have no speed."
         return text
 
 

@@ -20,7 +20,7 @@ def draw_curve(axes: Axes, times: list[float], curve: Curve) -> None:
     """As in the paper's Figure 2."""
     axes.plot(times, curve.log_martingale, color="tab:blue", linewidth=1, label="log martingale")
     axes.plot(times, curve.cusum, color="tab:green", linewidth=1, label="CUSUM")
-    axes.axhline(curve.threshold, color="tab:red", linestyle=":", label="threshold")
+    axes.axhline(curve.threshold, color="tab:red", linestyle=":", label="CUSUM threshold")
 
 
 def _plots(account: Account) -> bytes:

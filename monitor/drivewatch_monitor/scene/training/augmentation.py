@@ -1,6 +1,6 @@
 """What the factor units are taught: pictures with random synthetic shifts, and the value that each unit should take."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -10,7 +10,7 @@ from numpy.random import Generator
 from drivewatch.drives.footage import Example
 from drivewatch.errors import UserError
 from drivewatch.images import Image, decode, encode, size_of
-from drivewatch.manifest import DETECTOR, FROZEN, UNKNOWN
+from drivewatch.manifest import DETECTOR, RESERVED_NAMES, UNKNOWN
 from drivewatch_monitor.scene.training import overlays, weather
 from drivewatch_monitor.scene.training.paint import LEVELS, grain, soften, tone
 from drivewatch_monitor.scene.training.unknown_shifts import unknown_shift
@@ -55,11 +55,6 @@ SYNTHETIC = (
 )
 
 
-def check_names(names: Iterable[str]) -> None:
-    if reserved := {DETECTOR, UNKNOWN, FROZEN} & set(names):
-        raise UserError(f"'{reserved.pop()}' means something else, so it cannot be the name of a factor")
-
-
 def example_unit(name: str) -> str:
     return f"{name} example"
 
@@ -67,13 +62,13 @@ def example_unit(name: str) -> str:
 def varying_factors(factor_ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
     """Only a factor that varies in the drives can be learnt from its labels."""
     varying = {name: (low, high) for name, (low, high) in factor_ranges.items() if low < high}
-    check_names(varying)
+    if reserved := varying.keys() & RESERVED_NAMES:
+        raise UserError(f"'{reserved.pop()}' cannot be the name of a labelled factor")
     return varying
 
 
 def plan_factors(factor_ranges: dict[str, tuple[float, float]], examples: Sequence[str] = ()) -> list[Factor]:
     """The synthetic factors, then those that example clips teach, then those that only labels teach."""
-    check_names(examples)
     varying = varying_factors(factor_ranges)
     labelled = []
     for name in sorted(varying.keys() - {factor.name for factor in SYNTHETIC}):
