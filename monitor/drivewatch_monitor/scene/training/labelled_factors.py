@@ -8,7 +8,7 @@ since deeper ones level off too.
 import torch
 from torch import Tensor, nn
 
-from drivewatch_monitor.scene.training.augmentation import LABELLED_SPAN, SYNTHETIC, Factor
+from drivewatch_monitor.scene.training.augmentation import LABELLED_SPAN, Factor
 
 STEPS, BATCH = 1200, 256
 FARTHEST_SPANS = 4.0
@@ -32,10 +32,10 @@ class LabelledFactors(nn.Module):
     def forward(self, scene: Tensor, factors: Tensor) -> Tensor:
         """The β-VAE's factor units, with its own in place of the last ones.
 
-        They fade out under a severe synthetic shift, which leaves too little of the picture to read them from.
+        They fade out under a severe shift of another name, which leaves too little of the picture to read them from.
         """
         values = self.values(scene[:, :SHALLOW_FEATURES])
-        severity = factors[:, 1 : len(SYNTHETIC)].amax(1, keepdim=True)
+        severity = factors[:, 1 : -values.shape[1]].amax(1, keepdim=True)
         legible = ((ILLEGIBLE - severity) / (ILLEGIBLE - LEGIBLE)).clamp(0, 1)
         return torch.cat([factors[:, : -values.shape[1]], values * legible], dim=1)
 
