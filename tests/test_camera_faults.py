@@ -10,7 +10,7 @@ from drivewatch.settings import CameraSettings
 from drivewatch_monitor.scene.monitor import SceneMonitor
 from drivewatch_services.offline.lockstep import drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
-from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.scenario import Scenario, nominal_scenario
 from support import CAMERA, cli, judge, observe, pictures, write_video
 
 FREEZES = ["noisy", "compressed", "overlay", "loop"]
@@ -94,3 +94,12 @@ def test_a_frozen_video_needs_a_speed_and_says_so_without_one(street, defaults, 
 def test_a_noisy_freeze_is_found_in_a_creeping_car_with_a_fast_camera(shipped):
     episodes = [{"start_s": 1, "set": {"frozen": "noisy"}}]
     assert "frozen" in judge(shipped, observe(camera(60), seconds=5.5, speed_mps=1.2, episodes=episodes))[-1].reasons
+
+
+@pytest.mark.parametrize("fps", [5, 20, 60])
+@pytest.mark.parametrize("speed", [4, 8, 16])
+def test_a_bare_straight_road_in_light_rain_is_not_frozen(shipped, defaults, fps, speed):
+    """Only the ground's speckle moves there, which is easily taken for noise."""
+    scenario = nominal_scenario(defaults.collect.model_copy(update={"seed": 10024, "seconds": 4}), 0)
+    world = EmbeddedWorld(scenario.model_copy(update={"speed_mps": speed}), CAMERA.model_copy(update={"fps": fps}))
+    assert not any(verdict.alarm for _, _, verdict, _ in drive(world, shipped, None))

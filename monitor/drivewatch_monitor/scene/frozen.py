@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from drivewatch.images import Image
-from drivewatch_monitor.scene.motion import THUMBNAIL, changed_pixels
+from drivewatch_monitor.scene.motion import LEAST_CHANGE, THUMBNAIL, beyond_noise, change
 
 LEAST_SPEED_MPS = 0.5
 SAME_WITHIN_LEVELS = 2
@@ -20,9 +20,10 @@ KEPT_FRAMES = RECENT_FRAMES + LANDMARKS
 STALE_AFTER_M = 2.0
 STALE_FOR_S, STALE_FRAMES = 0.09, 2
 LIVE_FRAMES = 3
-BLOCK = 8
 LEAST_LIVE_PIXELS, LEAST_LIVE_BLOCKS = 2, 5
 """A live picture changes in this many of its 28 blocks. A clock or a counter covers fewer."""
+MOST_GROWTH, GROWTH_LEVELS = 1.25, 0.3
+"""Motion makes a frame differ more from an old one than from the last. Noise does not."""
 LEAST_CONTRAST = 4.0
 MOST_METRES = 1000.0
 """Between two frames, whatever speed and time they claim."""
@@ -63,9 +64,14 @@ class StalePicture:
         if not candidates.any():
             return False
         distances = np.abs(self.outlines - _outline(thumbnail)).sum(1)
-        changed = changed_pixels(thumbnail, self.kept[np.where(candidates, distances, np.inf).argmin()])
-        per_block = changed.reshape(len(changed) // BLOCK, BLOCK, -1, BLOCK).sum((1, 3))
-        return bool((per_block >= LEAST_LIVE_PIXELS).sum() < LEAST_LIVE_BLOCKS)
+        changes = change(thumbnail, self.kept[np.where(candidates, distances, np.inf).argmin()])
+        if (beyond_noise(changes).sum(1) >= LEAST_LIVE_PIXELS).sum() >= LEAST_LIVE_BLOCKS:
+            return False
+        if self.fired:
+            return True
+        since_last = change(thumbnail, self.kept[(self.count - 1) % RECENT_FRAMES])
+        since_then, since_last = (each.clip(max=LEAST_CHANGE).mean() for each in (changes, since_last))
+        return bool(since_then <= MOST_GROWTH * since_last + GROWTH_LEVELS)
 
     def _keep(self, thumbnail: Image) -> None:
         slots, self.count = [self.count % RECENT_FRAMES], self.count + 1

@@ -8,17 +8,25 @@ from drivewatch.images import Image, resize
 THUMBNAIL = (56, 32)
 LEAST_CHANGE, MOST_NOISE = 3.0, 20.0
 """In grey levels of a thumbnail."""
-NOISE_MEDIANS = 6.0
-"""Noise hardly ever changes a pixel by this many times its median change: about four deviations."""
+BLOCK = 8
+MOST_GAIN = 1.3
+NOISE_MEANS = 6.0
+"""Noise hardly ever changes a pixel by this many times its mean change: nearly five deviations."""
 
 
 def thumbnail(view: Image) -> Image:
     return resize(cv2.cvtColor(view[..., :3], cv2.COLOR_BGR2GRAY), THUMBNAIL).astype(np.float32)
 
 
-def changed_pixels(first: Image, second: Image) -> Image:
-    """Where two thumbnails differ by more than noise, or than a change of exposure, would explain."""
-    difference = first - second
-    change = np.abs(difference - difference.mean())
-    median = np.partition(change, change.size // 2, axis=None)[change.size // 2]
-    return np.asarray(change > min(MOST_NOISE, max(LEAST_CHANGE, NOISE_MEDIANS * median)))
+def change(first: Image, second: Image) -> Image:
+    """How far two thumbnails differ, apart from a change of exposure. It has a row of pixels for each block."""
+    gain = (cv2.meanStdDev(first)[1].item() + 1) / (cv2.meanStdDev(second)[1].item() + 1)
+    difference = first - min(MOST_GAIN, max(1 / MOST_GAIN, gain)) * second
+    blocks = np.abs(difference - difference.mean()).reshape(len(first) // BLOCK, BLOCK, -1, BLOCK)
+    return blocks.swapaxes(1, 2).reshape(-1, BLOCK**2)
+
+
+def beyond_noise(changes: Image) -> Image:
+    """Which changes noise would not explain. Noise is measured in the quiet blocks, since motion would pass for it."""
+    quiet = np.sort(changes.mean(1))[len(changes) // 4]
+    return np.asarray(changes > min(MOST_NOISE, max(LEAST_CHANGE, NOISE_MEANS * quiet)))
