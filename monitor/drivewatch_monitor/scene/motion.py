@@ -23,7 +23,7 @@ def change(first: Image, second: Image) -> Image:
     gain = (cv2.meanStdDev(first)[1].item() + 1) / (cv2.meanStdDev(second)[1].item() + 1)
     difference = first - min(MOST_GAIN, max(1 / MOST_GAIN, gain)) * second
     blocks = np.abs(difference - difference.mean()).reshape(len(first) // BLOCK, BLOCK, -1, BLOCK)
-    return blocks.swapaxes(1, 2).reshape(-1, BLOCK**2)
+    return np.asarray(blocks.swapaxes(1, 2).reshape(-1, BLOCK**2))
 
 
 def beyond_noise(changes: Image) -> Image:

@@ -1,11 +1,12 @@
 """A private system under measurement, with a subscriber where a user's would be."""
 
+import random
 import socket
 import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 
 import zmq
 from pydantic import BaseModel
@@ -17,6 +18,7 @@ from drivewatch.settings import Settings
 from drivewatch.wire import unpack
 from drivewatch_services.live.system import System
 
+PRIVATE_PORTS = range(10_000, 32_000)
 Heard = list[tuple[float, Message]]
 
 
@@ -35,8 +37,14 @@ class Spread(BaseModel):
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """From below the range that the system gives to outgoing connections, which could take one before it is bound."""
+    ports = []
+    for port in random.SystemRandom().sample(PRIVATE_PORTS, 50 * count):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise UserError("there are no free ports on the loopback address")
 
 
 def private(settings: Settings) -> Settings:

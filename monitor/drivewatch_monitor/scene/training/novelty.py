@@ -71,5 +71,4 @@ class Grid(nn.Module):
 
     def forward(self, cells: Tensor) -> Tensor:
         """For a batch of one."""
-        excess: Tensor = length(self.whitening(self._by_row(cells))) - self.start
-        return (excess / self.span).clamp(0, 1)[None]
+        return torch.clamp((length(self.whitening(self._by_row(cells))) - self.start) / self.span, 0, 1)[None]
