@@ -67,7 +67,7 @@ class Grid(nn.Module):
 
     @staticmethod
     def _by_row(cells: Tensor) -> Tensor:
-        return cells.unflatten(1, GRID[::-1]).transpose(0, 1).flatten(1, 2)
+        return torch.unflatten(cells, 1, GRID[::-1]).transpose(0, 1).flatten(1, 2)
 
     def forward(self, cells: Tensor) -> Tensor:
         """For a batch of one."""
