@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from drivewatch.messages import CheckedBox, Evidence, Message, MissedBox
+from drivewatch.messages import CheckedBox, Evidence, Message, MissedBox, StandingAlarm
 from drivewatch.topics import TOPICS
 
 INTRODUCTION = """\
@@ -16,7 +16,8 @@ Subscribe to the gateway, `tcp://127.0.0.1:5556` by default, with a ZMQ SUB sock
 and a msgpack map. Subscriptions are prefixes, so `alarm.` gives every alarm. The gateway relays the public topics one
 way. The others stay on the inner bus, and appear in recordings.
 
-Alarm topics repeat each second, so treat more than 1.5 s of silence as `unavailable`. Later releases may add topics and
+Alarm topics repeat each second, so treat more than 1.5 s of silence as `unavailable`. ZMQ queues what you have not read, so
+empty the queue after slow work, as the README's example does. Later releases may add topics and
 fields; ignore those that you do not know. Times are in seconds unless the name says otherwise.
 """
 
@@ -49,7 +50,7 @@ def page() -> str:
     parts += ["## In every message\n", fields(Message)]
     for topic in topics:
         parts += [f"## {topic.name}\n", fields(topic.model, without=Message)]
-    for model in (Evidence, CheckedBox, MissedBox):
+    for model in (Evidence, StandingAlarm, CheckedBox, MissedBox):
         parts += [f"## {model.__name__}\n", fields(model)]
     return "\n".join([*parts, "A Box has `label`, `left`, `top`, `right` and `bottom`, in the frame's pixels."])
 

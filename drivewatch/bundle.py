@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -43,16 +43,35 @@ def load_bundle(folder: Path) -> Bundle:
     return Bundle(manifest, read_files(folder, names, manifest.sha256))
 
 
-def check_destination(folder: Path, replace: bool) -> None:
-    """Refuse a place where saving would fail or lose something. Call it before the long work, too."""
-    ours = (SCENE_MODEL, SCENE_TRUNK, SCENE_CALIBRATION, CONTROLLER_MODEL, NOMINAL_SHEET)
-    check_replaceable(folder, ours, replace, "a bundle")
+def bundle_files(folder: Path) -> list[Path]:
+    """The files that make up the bundle in this folder."""
+    parts = (folder, folder / OBJECTS)
+    return [part / name for part in parts for name in (MANIFEST, *(_listed_files(part) or ()))]
+
+
+def check_destination(folder: Path, replace: bool, objects_from: Path | None = None) -> None:
+    """Refuses a place where saving would fail or lose something. Call it before the long work, too."""
+    objects = folder / OBJECTS
+    if (objects.exists() or objects.is_symlink()) and _listed_files(objects) is None:
+        raise UserError(f"{objects} is not drivewatch's, and a bundle needs that name; choose another --out")
+    check_replaceable(folder, replace, "a bundle", kept=[OBJECTS])
+    if objects_from and (objects_from / OBJECTS).is_dir() and objects.exists():
+        check_replaceable(objects, replace, "an object detector")
 
 
 def save_bundle(bundle: Bundle, folder: Path, replace: bool = False, objects_from: Path | None = None) -> None:
     """Writes the bundle. It keeps the object checker that is at `folder`, unless the bundle `objects_from` has one."""
-    check_destination(folder, replace)
+    check_destination(folder, replace, objects_from)
     write_folder(folder, bundle.manifest, bundle.files, objects_from)
+
+
+def _listed_files(folder: Path) -> list[str] | None:
+    """The files that the folder's manifest lists; None if it has no manifest that drivewatch wrote."""
+    try:
+        fields = json.loads((folder / MANIFEST).read_bytes())
+        return list(fields["sha256"]) if "format_version" in fields and "seed" in fields else None
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
+        return None
 
 
 def _checksum(fields: object) -> str:
@@ -89,13 +108,14 @@ def read_files(folder: Path, names: Iterable[str], sha256: dict[str, str]) -> di
     return files
 
 
-def check_replaceable(folder: Path, ours: Iterable[str], replace: bool, kind: str) -> None:
-    if folder.exists() and not (folder.is_dir() and all(path.name == OBJECTS for path in folder.iterdir())):
-        if not (folder / MANIFEST).is_file():
+def check_replaceable(folder: Path, replace: bool, kind: str, kept: Collection[str] = ()) -> None:
+    """Raises unless the folder holds nothing but what its own manifest lists, and the names in `kept`."""
+    if folder.exists() and not (folder.is_dir() and all(path.name in kept for path in folder.iterdir())):
+        if (listed := _listed_files(folder)) is None:
             raise UserError(f"{folder} exists and is not a bundle; choose another --out")
         if not replace:
             raise UserError(f"{folder} already holds {kind}; choose another --out, or pass --replace")
-        if others := sorted({path.name for path in folder.iterdir()} - {MANIFEST, OBJECTS, *ours}):
+        if others := sorted({path.name for path in folder.iterdir()} - {MANIFEST, *kept, *listed}):
             raise UserError(f"replacing {folder} would delete {', '.join(others)}; choose another --out")
     parent = folder.resolve().parent
     parent.mkdir(parents=True, exist_ok=True)
@@ -116,7 +136,7 @@ def write_folder(folder: Path, manifest: Section, files: dict[str, bytes], objec
             (new / name).write_bytes(data)
         for source in (objects_from, folder):
             if source and (source / OBJECTS).is_dir():
-                shutil.copytree(source / OBJECTS, new / OBJECTS)
+                shutil.copytree(source / OBJECTS, new / OBJECTS, symlinks=source == folder)
                 break
         if folder.exists():
             folder.rename(old)

@@ -123,8 +123,9 @@ class Bus:
                 self.dropped += 1
         if self.every_frame:
             return messages
-        newest = next((message for message in reversed(messages) if isinstance(message, Frame)), None)
-        return [message for message in messages if message is newest or not isinstance(message, Frame)]
+        # Of each run, so that a second source cannot hide behind the first.
+        newest = {message.run_id: message for message in messages if isinstance(message, Frame)}
+        return [message for message in messages if not isinstance(message, Frame) or message is newest[message.run_id]]
 
     def _in_order(self, message: Message) -> Message:
         """Raises ValueError for a repeat, a straggler, or a stamp from the future, which would never grow old."""

@@ -1,42 +1,79 @@
 """Listening to a running drivewatch through its gateway."""
 
+import threading
 import time
 from collections.abc import Iterator
 
 import zmq
 
-from drivewatch.bus import open_socket
+from drivewatch.bus import Socket, open_socket
 from drivewatch.errors import UserError
 from drivewatch.messages import HealthAlarm, ObjectAlarm, SceneAlarm
 from drivewatch.wire import unpack
 
 SILENCE_S = 1.35
 """Alarm states repeat each second, so a longer silence means that something is down."""
+POLL_MS = 50
+AnyAlarm = SceneAlarm | ObjectAlarm | HealthAlarm
 
 
-def alarms(address: str = "tcp://127.0.0.1:5556") -> Iterator[SceneAlarm | ObjectAlarm | HealthAlarm]:
-    """Messages of the `alarm.` topics, for ever. Silence on a topic is given as the state `unavailable`."""
-    with open_socket(zmq.SUB) as socket:
-        socket.subscribe("alarm.")
-        try:
-            socket.connect(address)
-        except zmq.ZMQError as error:
-            raise UserError(f"'{address}' is not an address like tcp://127.0.0.1:5556") from error
+class _Mailbox:
+    """Holds the newest state of each topic that has not been taken yet. A thread fills it while the consumer works."""
+
+    def __init__(self) -> None:
+        self.changed, self.closed = threading.Condition(), False
+        self.waiting: dict[type[AnyAlarm], AnyAlarm] = {}
         # Not every run has an object checker, so its silence counts once it has been heard.
-        heard: dict[type[SceneAlarm | ObjectAlarm | HealthAlarm], float] = {}
-        heard[SceneAlarm] = heard[HealthAlarm] = time.monotonic()
-        while True:
-            if socket.poll(50):
+        self.heard: dict[type[AnyAlarm], float] = dict.fromkeys((SceneAlarm, HealthAlarm), time.monotonic())
+
+    def fill(self, socket: Socket) -> None:
+        with socket:
+            while not self.closed:
+                began = time.monotonic()
+                arrived: list[list[bytes]] = []
+                while socket.poll(0 if arrived else POLL_MS):
+                    arrived.append(socket.recv_multipart())
+                if time.monotonic() - began < SILENCE_S:  # else this process was paused, and their age is unknown
+                    self._post(arrived)
+
+    def _post(self, arrived: list[list[bytes]]) -> None:
+        with self.changed:
+            for parts in arrived:
                 try:
-                    message = unpack(socket.recv_multipart())
+                    message = unpack(parts)
                 except ValueError:
                     continue  # such as a topic that a later release adds
-                if isinstance(message, SceneAlarm | ObjectAlarm | HealthAlarm):
-                    heard[type(message)] = time.monotonic()
-                    yield message
-                if socket.poll(0):
-                    continue
-            for model, when in heard.items():
-                if time.monotonic() - when > SILENCE_S:
-                    heard[model] = time.monotonic()
-                    yield model(state="unavailable")
+                if isinstance(message, AnyAlarm):
+                    self.waiting[type(message)], self.heard[type(message)] = message, time.monotonic()
+            self.changed.notify()
+
+    def take(self) -> AnyAlarm:
+        """Waits for a state. Topics take turns, so that a busy one hides no other."""
+        with self.changed:
+            while True:
+                for model, when in self.heard.items():
+                    if time.monotonic() - when > SILENCE_S:
+                        self.waiting[model], self.heard[model] = model(state="unavailable"), time.monotonic()
+                if self.waiting:
+                    return self.waiting.pop(next(iter(self.waiting)))
+                self.changed.wait(POLL_MS / 1000)
+
+
+def alarms(address: str = "tcp://127.0.0.1:5556") -> Iterator[AnyAlarm]:
+    """Yields the states of the `alarm.` topics, for ever. Silence on a topic is given as the state `unavailable`.
+
+    A consumer that is slower than the messages gets each topic's newest state, and misses those before it.
+    """
+    socket, mailbox = open_socket(zmq.SUB, queue=0), _Mailbox()
+    socket.subscribe("alarm.")
+    try:
+        socket.connect(address)
+    except zmq.ZMQError as error:
+        socket.close()
+        raise UserError(f"'{address}' is not an address like tcp://127.0.0.1:5556") from error
+    threading.Thread(target=mailbox.fill, args=(socket,), daemon=True).start()
+    try:
+        while True:
+            yield mailbox.take()
+    finally:
+        mailbox.closed = True

@@ -1,12 +1,13 @@
 """Pictures are BGR arrays in memory, and JPEG on the bus and in recordings."""
 
 import io
+import struct
 from typing import Any
 
 import cv2
 from numpy import frombuffer, uint8
 from numpy.typing import NDArray
-from PIL.JpegImagePlugin import JpegImageFile
+from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, PpmImagePlugin, TiffImagePlugin, WebPImagePlugin
 
 Image = NDArray[Any]
 Size = tuple[int, int]
@@ -15,24 +16,51 @@ Size = tuple[int, int]
 ASPECT_TOLERANCE = 0.02
 MOST_PIXELS = 3840 * 2160
 _REDUCTIONS = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
-
-# Services share few cores, and OpenCV's pool costs more than it saves on pictures this small.
-cv2.setNumThreads(1)
+_HEADER_READERS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    BmpImagePlugin.BmpImageFile,
+    PpmImagePlugin.PpmImageFile,
+    TiffImagePlugin.TiffImageFile,
+    WebPImagePlugin.WebPImageFile,
+)
 
 
 def encode(image: Image, quality: int = 95) -> bytes:
     return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
-def decode(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Image:
-    """Raises ValueError for data that is empty, cut short, too large or no picture."""
+def check_size(size: Size) -> None:
+    if size[0] * size[1] > MOST_PIXELS:
+        raise ValueError(f"the picture is {size[0]}x{size[1]}, which is larger than 3840x2160")
+
+
+def _read_header(data: bytes) -> tuple[str | None, Size]:
+    """The format and size that a file declares. A tiny one can declare a picture that would fill the memory."""
+    for reader in _HEADER_READERS:
+        try:
+            header = reader(io.BytesIO(data))
+        except (SyntaxError, OSError, ValueError, struct.error):
+            continue
+        check_size(header.size)
+        return header.format, header.size
+    raise ValueError("the picture cannot be decoded" if data else "the picture is empty")
+
+
+def _decode_pixels(data: bytes, flags: int) -> Image:
     try:
         image = cv2.imdecode(frombuffer(data, uint8), flags)
-    except cv2.error as error:
-        raise ValueError("the picture is empty, or larger than 3840x2160") from error
+    except cv2.error:
+        image = None
     if image is None:
         raise ValueError("the picture cannot be decoded")
     return image
+
+
+def decode(data: bytes) -> Image:
+    """Raises ValueError for data that is empty, cut short, too large or no picture."""
+    _read_header(data)
+    return _decode_pixels(data, cv2.IMREAD_COLOR)
 
 
 def size_of(image: Image) -> Size:
@@ -68,16 +96,13 @@ def decode_as(data: bytes, camera: Size) -> Image:
 
 def decode_small(data: bytes, camera: Size, size: Size) -> Image:
     """The picture at `size`. It raises as `decode_as` does, but decodes no more of a JPEG's detail than it needs."""
-    try:
-        width, height = JpegImageFile(io.BytesIO(data)).size
-    except (SyntaxError, OSError, ValueError):  # not a JPEG
+    kind, (width, height) = _read_header(data)
+    if kind != "JPEG":
         return resize(decode_as(data, camera), size)
-    if width * height > MOST_PIXELS:
-        raise ValueError("the picture is larger than 3840x2160")
     check_shape((width, height), camera)
     reduction = min(width // size[0], height // size[1])
     flags = next((flags for factor, flags in _REDUCTIONS.items() if factor <= reduction), cv2.IMREAD_COLOR)
-    image = decode(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    image = _decode_pixels(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
     while image.shape[0] >= 2 * size[1]:  # a tall picture, which `resize` would alias
         image = cv2.resize(image, (image.shape[1], image.shape[0] // 2))
     return resize(image, size)

@@ -10,6 +10,8 @@ UNKNOWN, FROZEN = "unknown", "frozen"
 RESERVED_NAMES = frozenset({DETECTOR, UNKNOWN, FROZEN})
 SCENE, ROAD = "scene distance", "road distance"
 """The default encoder's units that are distances from nominal."""
+REPEATED_PICTURE, STALE_PICTURE, PICTURE_JUMP = "repeated picture", "stale picture", "picture jump"
+"""Channels that are rules, and so are in no manifest."""
 DISCRIMINANT = " discriminant"
 """Ends the name of a unit that is a linear discriminant."""
 Method = Literal["default", "paper"]
@@ -61,6 +63,11 @@ class Scene(Section):
     channels: dict[str, Channel]
     false_alarms: FalseAlarms | None = None
     training: dict[str, float | list[int]] = {}
+
+    @property
+    def factors(self) -> set[str]:
+        """The names that its reasoners can give."""
+        return {channel.part_of or name for name, channel in self.channels.items()} - {DETECTOR}
 
 
 class Controller(Section):

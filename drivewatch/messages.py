@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 State = Literal["starting", "clear", "alarm", "unavailable"]
 Mode = Literal["starting", "driving", "slowed", "stopped", "creeping"]
 
-
+NO_COMMANDS = "no commands"
+"""The cause of a stop by the bridge's dead-man brake."""
 DONT_CARE = "DontCare"
 """The label of a region in which nothing counts: KITTI's own, VOC's `difficult` and COCO's crowds."""
 
@@ -26,9 +27,22 @@ class Message(Part):
     captured: float = Field(0.0, description="The host's monotonic clock when that frame was published")
     latency_ms: float = Field(0.0, description="From that frame's publication to this message's")
 
+    @property
+    def published(self) -> float | None:
+        """The host's monotonic clock when this message was published; None before the first frame."""
+        return self.captured + self.latency_ms / 1000 if self.frame >= 0 else None
+
     def origin(self) -> dict[str, Any]:
         """The fields that an answer to this message inherits."""
         return {"run_id": self.run_id, "frame": self.frame, "time": self.time, "captured": self.captured}
+
+
+class StandingAlarm(Part):
+    """A scene alarm that no `clear` verdict has ended yet."""
+
+    since_s: float = Field(description="Simulation time when it began")
+    reasons: list[str]
+    fired: list[str]
 
 
 class Frame(Message):
@@ -37,6 +51,10 @@ class Frame(Message):
     source: str = Field("", description="`embedded`, `video`, `images`, or `carla` with its map and camera")
     braking_since: float | None = Field(None, description="The host's monotonic clock when a full brake began")
     steerable: bool = Field(True, description="The bridge takes commands; false where it only watches or replays")
+    dead_man: bool = Field(False, description="The bridge brakes by itself, for want of commands")
+    standing_alarm: StandingAlarm | None = Field(
+        None, description="The bridge remembers it, so that a restarted monitor or supervisor carries it on"
+    )
 
 
 class Box(Part):
@@ -72,6 +90,7 @@ class Command(Steering):
     speed_share: float = Field(ge=0, le=1, description="Share of the cruising speed that is allowed")
     mode: Mode
     cause: str = ""
+    dead_man: bool = Field(False, description="It is the bridge's report of its own brake, and not the supervisor's")
 
 
 class Status(Message):
@@ -95,6 +114,7 @@ class Evidence(Part):
 
 class Verdict(Status):
     reasons: list[str] = Field([], description="Empty unless the state is `alarm`")
+    fired: list[str] = Field([], description="The channels that hold the alarm, whether or not `reasons` names them")
     detector: Evidence | None = None
     factors: dict[str, Evidence] = Field({}, description="By factor")
     grid: list[list[float]] = Field(
@@ -149,6 +169,7 @@ class Heartbeat(Message):
     service: str
     dropped: int = Field(0, description="Malformed, oversized or stale messages that the service has refused")
     starting: bool = Field(False, description="It still waits for something, which `problem` names")
+    finished: bool = Field(False, description="This is its last heartbeat: its drive has come to its end")
     problem: str = ""
 
 

@@ -80,6 +80,26 @@ class Unanswered:
         return now > self.due
 
 
+class SecondSourceCheck:
+    """Notices two sources on one bus: frames of a run come back after another run has taken over."""
+
+    PROBLEM = "two sources are publishing frames on this bus; stop one, or give it its own [bus] addresses"
+    REMEMBERED_S = 3.0
+
+    def __init__(self) -> None:
+        self.runs: deque[str] = deque(maxlen=16)
+        self.changed = self.conflicted = -math.inf
+
+    def conflict(self, frame: Frame) -> bool:
+        """Takes a frame, and says whether two sources have lately been heard in turn."""
+        if not self.runs or frame.run_id != self.runs[-1]:
+            if frame.run_id in self.runs and frame.captured >= self.changed:
+                self.conflicted = frame.captured
+            self.runs.append(frame.run_id)
+            self.changed = frame.captured
+        return 0 <= frame.captured - self.conflicted <= self.REMEMBERED_S
+
+
 class Repeater:
     """Says when a state is to be published: on change, and each second for those who join late."""
 
@@ -110,6 +130,6 @@ class Announcer:
             state, problem, details = "unavailable", "no frames are arriving", {}
         if (latest.run_id, state) != self.since[:2]:
             self.since = (latest.run_id, state, latest.frame)
-        if not self.repeater.should_say((state, gist), now):
+        if not self.repeater.should_say((state, problem, gist), now):
             return []
         return [self.model(**latest.origin(), **details, state=state, problem=problem, since_frame=self.since[2])]

@@ -56,7 +56,7 @@ def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
 
 
 def check_objects_destination(bundle: Path, replace: bool) -> None:
-    check_replaceable(bundle / OBJECTS, FILES, replace, "an object detector")
+    check_replaceable(bundle / OBJECTS, replace, "an object detector")
 
 
 def save_objects(objects: ObjectBundle, bundle: Path, replace: bool = False) -> None:

@@ -5,13 +5,18 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import drivewatch_configs
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
 from drivewatch.object_bundle import has_objects
 from drivewatch.toml_file import Table, read_toml, validate
 
 CONFIGS = Path(drivewatch_configs.__file__).parent
 Share = Annotated[float, Field(ge=0, le=1)]
+Seconds = Annotated[float, Field(ge=0, le=86_400)]
+PositiveSeconds = Annotated[float, Field(gt=0, le=86_400)]
+Milliseconds = Annotated[float, Field(gt=0, le=86_400_000)]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+MOST_COLLECTED_HOURS = 200
 Address = Annotated[str, Field(pattern=r"^(tcp://.+:\d+|ipc://.+)$")]
 
 
@@ -44,7 +49,7 @@ class CarlaSettings(Table):
     fov: float = Field(gt=10, lt=170)
     camera_forward_m: float
     camera_up_m: float
-    timeout_s: float = Field(ge=1)
+    timeout_s: float = Field(ge=1, le=86_400)
     any_version: bool
 
     @property
@@ -53,23 +58,23 @@ class CarlaSettings(Table):
 
 
 class PrepareSettings(Table):
-    steps: int = Field(ge=0)
+    steps: int = Field(ge=0, le=10_000_000)
 
 
 class BusSettings(Table):
     publish: Address
     subscribe: Address
     gateway: Address
-    max_age_s: PositiveFloat
+    max_age_s: PositiveSeconds
 
 
 class SupervisorSettings(Table):
-    timeout_s: PositiveFloat
+    timeout_s: PositiveSeconds
     slow_share: Share
-    stop_after_s: NonNegativeFloat
-    resume_after_s: NonNegativeFloat
-    creep_after_s: NonNegativeFloat
-    creep_s: PositiveFloat
+    stop_after_s: Seconds
+    resume_after_s: Seconds
+    creep_after_s: Seconds
+    creep_s: PositiveSeconds
     creep_share: Share
     creeps: NonNegativeInt
 
@@ -78,7 +83,7 @@ class ObjectSettings(Table):
     run: Literal["if-fitted", "always", "never"]
     rate_hz: float = Field(ge=0.1, le=240)
     score: str
-    persist_s: NonNegativeFloat
+    persist_s: Seconds
     least_height: Share
 
 
@@ -99,11 +104,17 @@ class RecordingSettings(Table):
 
 
 class CollectSettings(Table):
-    drives: PositiveInt
-    seconds: PositiveFloat
-    seed: NonNegativeInt
+    drives: int = Field(ge=1, le=10_000)
+    seconds: PositiveSeconds
+    seed: int = Field(ge=0, lt=2**31)
     sceneries: list[str] = Field(min_length=1)
     ranges: dict[str, tuple[float, float]]
+
+    @model_validator(mode="after")
+    def _within_limit(self) -> Self:
+        if self.drives * self.seconds > MOST_COLLECTED_HOURS * 3600:
+            raise ValueError(f"`drives` times `seconds` may be at most {MOST_COLLECTED_HOURS} hours")
+        return self
 
 
 class Settings(Table):
@@ -113,7 +124,7 @@ class Settings(Table):
     carla: CarlaSettings
     prepare: PrepareSettings
     bus: BusSettings
-    budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor", "object-checker"], PositiveFloat]
+    budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor", "object-checker"], Milliseconds]
     supervisor: SupervisorSettings
     objects: ObjectSettings
     dashboard: DashboardSettings

@@ -8,6 +8,10 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from drivewatch.errors import UserError, explain
 
+MOST_BYTES = 1_000_000
+MOST_DEPTH = 500
+"""Of a dotted key, for which the parser's time and memory grow with the square."""
+
 
 class Table(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -17,11 +21,19 @@ T = TypeVar("T", bound=Table)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        data = file.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise UserError(f"{path} is larger than {MOST_BYTES // 1000} kB, which is the limit for a TOML file")
+    if any(line.partition(b"=")[0].count(b".") > MOST_DEPTH for line in data.splitlines() if b"#" not in line[:1]):
+        raise UserError(f"{path} is nested too deeply")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except RecursionError as error:
+        raise UserError(f"{path} is nested too deeply") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text; save it as UTF-8") from error
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from error
 
 

@@ -2,6 +2,7 @@ import os
 import signal
 import tarfile
 
+import cv2
 import pytest
 from hypothesis import settings
 
@@ -13,6 +14,7 @@ for name in ("CARLA_HOST", "CARLA_PORT", "DRIVEWATCH_CONFIG"):  # a test must ne
     os.environ.pop(name, None)
 
 os.environ["OMP_NUM_THREADS"] = "1"  # two tests run at once, and torch's threads spin when they share cores
+cv2.setNumThreads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on an ignored Ctrl-C
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -4,11 +4,14 @@ import http.client
 import json
 import re
 import shutil
+import urllib.request
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from drivewatch.settings import load_settings
+from drivewatch_services.dashboard.server import PageServer
 from support import PATIENCE_S, cli, need, observe, pictures, write_video
 
 expect.set_options(timeout=1000 * PATIENCE_S)
@@ -67,6 +70,31 @@ def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, con
     expect(page.locator("#offline")).to_be_visible()
     expect(page.locator("#health strong")).to_have_text("unavailable")
     assert all(each.startswith((url, "data:")) for each in page.fetched)
+
+
+def test_a_tile_is_not_green_once_its_service_is_late(page, start, config):
+    services = start("up", "--config", config, "--scenario", "nominal").services()
+    page.goto(load_settings(config).dashboard.url)
+    for tile, service in (("#scene", "scene-monitor"), ("#objects", "object-checker"), ("#health", "health")):
+        expect(page.locator(f"{tile} strong")).to_have_text("clear")
+        page.evaluate(
+            """(id) => { window.texts = []; const node = document.querySelector(id);
+            const observer = new MutationObserver(() => texts.push(node.textContent));
+            observer.observe(node, {subtree: true, childList: true}) }""",
+            tile,
+        )
+        services[service].suspend()
+        expect(page.locator(tile)).to_contain_text("silent for")
+        services[service].resume()
+        assert any("not answering" in text for text in page.evaluate("texts"))
+
+
+def test_an_error_in_the_dashboards_server_is_reported(config, capfd):
+    settings = load_settings(config).dashboard
+    with closing(PageServer(settings, lambda: 1 / 0, bytes)) as server:
+        with pytest.raises(OSError):
+            urllib.request.urlopen(f"{settings.url}state")
+        assert "ZeroDivisionError" in server.problem and "ZeroDivisionError" in capfd.readouterr().err
 
 
 def test_it_answers_only_reads_from_its_own_page(start, config):

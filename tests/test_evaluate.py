@@ -27,13 +27,31 @@ def test_the_figures_of_a_case_worked_out_by_hand():
     assert scores.nominal_hours * 3600 == pytest.approx(6)
     assert [(s.caught, s.delay_frames, s.recovery_frames) for s in scores.cases[0].shifts] == [
         (True, 2, 1),
-        (False, 2, None),
+        (False, None, None),
     ]
     assert scores.confusion == {"rain": {"rain": 1}, "fog": {"rain": 1}}
 
 
 def test_an_alarm_that_never_clears_becomes_a_false_one():
     assert case("rr........", "rrrrrrrrrr").false_alarm_times == [5]
+
+
+def test_a_monitor_that_is_stuck_in_alarm_exceeds_the_budget_and_catches_nothing():
+    labels = ("." * 3600 + "r" * 10) * 3
+    scores = total([case(labels, "r" * len(labels))], budget_per_hour=2)
+    assert (scores.budget, scores.nominal_alarm_share, scores.caught, scores.median_delay_frames) == (
+        "exceeded",
+        1,
+        0,
+        None,
+    )
+    assert total([case("." * 10_800, "r" * 10_800)], 2).budget == "exceeded"
+
+
+def test_the_budget_is_met_only_by_enough_judged_driving():
+    assert [total([case("." * n, "." * n)], 2).budget for n in (600, 7200)] == ["undecided", "met"]
+    blind = score_case("", [([], Verdict(time=time, state="unavailable")) for time in range(7200)])
+    assert total([blind], 2).budget is None
 
 
 def test_no_false_alarms_still_has_an_upper_bound_and_no_made_up_f1():

@@ -56,7 +56,8 @@ BYSTANDERS = ("gateway", "health", "dashboard", "object-checker", "recorder")
 def rig(tmp_path_factory):
     recording = {"path": tmp_path_factory.mktemp("faults") / "run.mcap"}
     # A generous timeout, so that a busy test machine does not brake the car by itself.
-    settings = load_settings(source={"scenario": "nominal"}, recording=recording, supervisor={"timeout_s": 0.45})
+    patient = {"supervisor": {"timeout_s": 0.7}, "bus": {"max_age_s": 0.6}}
+    settings = load_settings(source={"scenario": "nominal"}, recording=recording, **patient)
     with rigged(settings) as rig:
         yield rig
 
@@ -68,15 +69,13 @@ def rig(tmp_path_factory):
     + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
 )
 def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(rig, service, number):
-    # A hiccup of the machine can brake the car, and the rig can rejoin a new proxy after the last frame that tells of
-    # the braking. A fault of the product shows every time.
-    for _ in range(3):
-        rig.system.children[service].back_off_s = 1.5  # as after earlier failures: long enough to be missed
-        fault = strike(rig, service, number)
-        if (fault.braking_s is not None) == (service in STEERING_PATH):
-            break
+    rig.system.children[service].back_off_s = 3  # as after earlier failures: long enough to be missed
+    fault = strike(rig, service, number)
     assert fault.driving_again_s is not None and fault.reported_s is not None, fault
-    assert (fault.braking_s is not None) == (service in STEERING_PATH), fault
+    if service in STEERING_PATH:
+        assert fault.braking_s is not None and not fault.drove_on, fault
+    elif service != "bridge":
+        assert fault.drove_on, fault
 
 
 def huge_jpeg():
@@ -145,11 +144,13 @@ def test_after_a_stall_nobody_acts_on_what_is_old(start, config, tmp_path):
         service.suspend()
         time.sleep(2)
         service.resume()
-        run.says("car driving", driven + (name == "controller"))
+        run.says("car driving", driven + 1)
         time.sleep(1)
     run.popen.terminate()
     assert run.wait() == 0
     answers = list(Recording(tmp_path / "run.mcap").messages([Steering, Command]))
+    assert "car stopped (no commands)" in run.output
+    answers = [answer for answer in answers if getattr(answer, "speed_share", 1)]
     # The one frame that a process holds when it is frozen is answered late, and its receiver drops that answer.
     assert sum(answer.latency_ms > 1000 for answer in answers) <= 2 < len(answers)
 

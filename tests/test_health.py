@@ -1,3 +1,5 @@
+from itertools import groupby
+
 import pytest
 
 from drivewatch.messages import Frame, Heartbeat, ObjectVerdict, Verdict
@@ -41,7 +43,8 @@ def test_a_services_own_trouble_is_passed_on():
 
 def test_start_up_is_a_state_of_its_own_but_not_for_ever():
     health = Health({"bridge": None}, {}, TIMEOUTS, {})
-    assert [health.step([], now)[0].state for now in (100, 110, 140)] == ["starting", "starting", "alarm"]
+    states = [alarm.state for n in range(200) for alarm in health.step([Heartbeat(service="health")], 100 + n / 5)]
+    assert [state for state, _ in groupby(states)] == ["starting", "alarm"] and states.index("alarm") >= 29
 
 
 @pytest.mark.parametrize(("last_frame", "stale"), [(10, []), (11, []), (13, ["checker"])])
@@ -50,3 +53,25 @@ def test_a_pause_between_two_looks_makes_a_slower_service_owe_nothing(last_frame
     frames = [Frame(frame=number, time=number / 20, jpeg=b"") for number in range(10, last_frame + 1)]
     health.step([*frames, ObjectVerdict(**frames[0].origin(), state="clear")], 0)
     assert health.step([Heartbeat(service="checker")], 5)[0].stale == stale
+
+
+def states_of(script, seconds=30):
+    """What health says, without repeats, while `script(tick)` tells whether the monitor beats and answers."""
+    health, said = Health({"bridge": None, "scene-monitor": Verdict}, {"scene-monitor": 30}, TIMEOUTS, {}), []
+    for tick in range(20 * seconds):
+        inbox = [Heartbeat(service="bridge"), Frame(frame=tick, jpeg=b"")]
+        inbox += [Heartbeat(service="scene-monitor"), Verdict(frame=tick, state="clear")] * script(tick)
+        said += [(alarm.state, alarm.dead) for alarm in health.step(inbox, tick / 20)]
+    return [state for state, _ in groupby(said)]
+
+
+def test_a_service_that_is_late_again_and_again_is_one_alarm_and_is_not_dead():
+    answers = {*range(40), 50, 65, *range(90, 400, 25), *range(400, 600)}
+    assert states_of(answers.__contains__) == [("clear", []), ("alarm", [])] * 2 + [("clear", [])]
+
+
+def test_a_stall_of_the_bus_makes_nobody_dead():
+    health = Health({"bridge": None, "health": None}, {}, TIMEOUTS | {"health": 0.3}, {})
+    assert health.step([Heartbeat(service="bridge"), Heartbeat(service="health")], 0)[0].state == "clear"
+    assert health.step([], 2) == []
+    assert health.step([Heartbeat(service="health")], 5)[0].dead == []

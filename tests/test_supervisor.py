@@ -14,6 +14,15 @@ from drivewatch_sim.scenario import Scenario
 
 SETTINGS = load_settings().supervisor
 FPS = 20
+FIRED = {
+    "rain": ["rain"],
+    "fog": ["fog"],
+    "occlusion": ["occlusion"],
+    "frozen": ["repeated picture"],
+    "unknown": ["scene distance"],
+    "garbled": ["unknown", "scene distance"],
+    "knocked": ["scene distance", "picture jump"],
+}
 
 
 def commands(*script, wall_s_per_frame=1 / FPS):
@@ -22,10 +31,12 @@ def commands(*script, wall_s_per_frame=1 / FPS):
     for number, what in enumerate(what for seconds, what in script for _ in range(round(seconds * FPS))):
         now = number * wall_s_per_frame
         frame = Frame(run_id="a", frame=number, time=number / FPS, captured=now, jpeg=b"")
-        state = "alarm" if what in ("rain", "unknown") else "clear" if what.startswith("no ") else what
+        state = "alarm" if what in FIRED else "clear" if what.startswith("no ") else what
         inbox = [frame]
         if what != "no verdicts":
-            inbox.append(Verdict(**frame.origin(), state=state, reasons=[what] * (state == "alarm")))
+            inbox.append(
+                Verdict(**frame.origin(), state=state, reasons=[what] * (state == "alarm"), fired=FIRED.get(what, []))
+            )
         if what != "no steering":
             inbox.append(Steering(**frame.origin(), steering=0.25))
         found += supervisor.step(inbox, now) + supervisor.step([], now + 0.9 * wall_s_per_frame)
@@ -71,7 +82,18 @@ def test_a_slow_simulator_is_not_a_dead_service():
 
 def test_only_a_strange_place_is_crept_out_of_and_only_a_few_times():
     assert modes(commands((1, "clear"), (120, "unknown")))[2:] == ["stopped", "creeping"] * 3 + ["stopped"]
-    assert modes(commands((1, "clear"), (120, "rain")))[2:] == ["stopped"]
+    for fault in ("rain", "garbled", "knocked"):
+        assert modes(commands((1, "clear"), (0.1, fault), (40, "unknown")))[2:] == ["stopped"]
+
+
+@pytest.mark.parametrize("state", ["starting", "unavailable"])
+def test_only_the_steering_of_clear_frames_is_held(state):
+    supervisor = Supervisor(SETTINGS)
+    for number, each in enumerate(["clear"] * 5 + [state] * 5 + ["alarm"] * 2):
+        origin = {"frame": number, "time": number / FPS, "captured": number / FPS}
+        found = supervisor.step([Steering(**origin, steering=0.1 if each == "clear" else 0.9)], number / FPS)
+        found += supervisor.step([Verdict(**origin, state=each)], number / FPS)
+    assert found[-1].steering == pytest.approx(0.1)
 
 
 STEPS = ["clear", "starting", "unavailable", "rain", "unknown", "no verdicts", "no steering"]
@@ -90,7 +112,7 @@ def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
     bridge = Bridge(EmbeddedWorld(Scenario(traffic=0), defaults.camera), "a", timeout_s=0.3)
     inbox, speeds = [], []
     for number in range(110):
-        truth, frame = bridge.step(inbox, now := number / FPS + 1e-6 * number)
+        truth, frame, *_ = bridge.step(inbox, now := number / FPS + 1e-6 * number)
         frame.captured = now
         bridge.published(frame)
         command = Command(**frame.origin(), steering=truth.steering, speed_share=1, mode="driving")
@@ -115,8 +137,8 @@ def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
 def test_in_an_alarm_the_car_comes_to_rest_on_the_steering_from_before(reason, lasted_s, stop_after_s, expected):
     supervisor = Supervisor(SETTINGS.model_copy(update={"stop_after_s": stop_after_s}))
     for number in range(45 + round(lasted_s * FPS)):
-        origin, alarm = {"frame": number, "time": number / FPS}, number >= 45
-        verdict = Verdict(**origin, state="alarm" if alarm else "clear", reasons=[reason] * alarm)
+        origin, alarm = {"frame": number, "time": number / FPS, "captured": number / FPS}, number >= 45
+        verdict = Verdict(**origin, state="alarm" if alarm else "clear", fired=FIRED[reason] * alarm)
         (command,) = supervisor.step([verdict, Steering(**origin, steering=0.9 if alarm else 0.1)], number / FPS)
     assert (command.speed_share, command.steering) == pytest.approx(expected)
 

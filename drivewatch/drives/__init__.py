@@ -4,8 +4,9 @@ from pathlib import Path
 
 from drivewatch.drives.drive import DEFAULT_FPS, Drive, Sample
 from drivewatch.drives.folder import FolderDrive
+from drivewatch.drives.paths import UDACITY_LOG, drive_paths
 from drivewatch.drives.recorded import RecordedDrive
-from drivewatch.drives.udacity import LOG, UdacityDrive
+from drivewatch.drives.udacity import UdacityDrive
 from drivewatch.drives.video import VideoDrive
 from drivewatch.errors import UserError
 
@@ -16,7 +17,7 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
     """`fps` times an image folder; the other kinds have their own clock."""
     if not path.exists():
         raise UserError(f"{path} does not exist")
-    if (path / LOG).is_file() or path.suffix.lower() == ".csv":
+    if (path / UDACITY_LOG).is_file() or path.suffix.lower() == ".csv":
         return UdacityDrive(path, fps)
     if path.is_dir():
         return FolderDrive(path, fps)
@@ -28,15 +29,6 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
             "and record that with `drivewatch up --record` in attach mode"
         )
     return RecordedDrive(path) if path.suffix.lower() == ".mcap" or head.startswith(b"\x89MCAP") else VideoDrive(path)
-
-
-def drive_paths(paths: list[Path]) -> list[Path]:
-    """A folder of recordings, such as `collect` writes, stands for all of them. A drive named twice counts once."""
-    found: dict[Path, Path] = {}
-    for path in paths:
-        for each in sorted(path.glob("*.mcap")) or [path]:
-            found.setdefault(each.resolve(), each)
-    return list(found.values())
 
 
 def open_drives(paths: list[Path], fps: float = DEFAULT_FPS) -> list[Drive]:

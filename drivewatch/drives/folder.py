@@ -1,16 +1,17 @@
 """A folder of images as a drive, in natural order of their names."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from natsort import natsorted, ns
-
 from drivewatch.drives.drive import Drive, Sample
+from drivewatch.drives.gaps import numbering_notes
 from drivewatch.drives.labels import Row, labelled, read_labels
+from drivewatch.drives.paths import IMAGE_SUFFIXES, files_in, labels_path
 from drivewatch.errors import UserError
 from drivewatch.images import decode
 
-SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_NUMBERED = re.compile(r"(.*?)(\d{1,30})(\D*)")
 
 
 class PictureDrive(Drive):
@@ -20,6 +21,7 @@ class PictureDrive(Drive):
         super().__init__(path, "images")
         self.files, self.times = files, times
         self.rows: dict[int, Row] = {}
+        self.gaps: list[str] = []
 
     def count(self) -> int:
         return len(self.files)
@@ -35,14 +37,23 @@ class PictureDrive(Drive):
             yield labelled(image, index, time, self.rows)
         if len(unreadable) == len(self.files):
             raise UserError(f"none of the {len(self.files)} images of {self.path} can be found and read")
-        self.notes = [f"skipped {len(unreadable)} unreadable images, first {unreadable[0]}"] if unreadable else []
+        self.notes = list(self.gaps)
+        if unreadable:
+            self.notes.append(f"skipped {len(unreadable)} unreadable images, first {unreadable[0]}")
 
 
 class FolderDrive(PictureDrive):
     def __init__(self, path: Path, fps: float) -> None:
-        pictures = (file for file in path.iterdir() if file.suffix.lower() in SUFFIXES and file.name[0] != ".")
-        files = natsorted(pictures, key=lambda file: file.name, alg=ns.IGNORECASE)
+        files = files_in(path, IMAGE_SUFFIXES)
         if not files:
-            raise UserError(f"{path} holds no images; if it holds recordings or videos, name the files themselves")
+            raise UserError(f"{path} holds no images, videos or recordings; name the folder that does")
         super().__init__(path, files, [index / fps for index in range(len(files))])
-        self.rows = read_labels(Path(f"{path.resolve()}.csv"), self)
+        self.rows = read_labels(labels_path(path), self)
+        self.gaps = numbering_notes(_numbers(files))
+
+
+def _numbers(files: list[Path]) -> list[int]:
+    """The files' numbers, if their names differ in nothing but a last number."""
+    names = [found for file in files if (found := _NUMBERED.fullmatch(file.stem.lower()))]
+    alike = len(names) == len(files) and len({(name[1], name[3]) for name in names}) == 1
+    return [int(name[2]) for name in names] if alike else []

@@ -35,6 +35,7 @@ class RecordedDrive(Drive):
                 if message.frame > expected:
                     self.notes.append(missing("frame", expected, message.frame - 1))
                 previous = message
+                message.standing_alarm = None  # it is the opinion of that run's bundle
                 if truth and (truth.run_id, truth.frame) == (message.run_id, message.frame):
                     yield Sample(message, truth.steering, truth.factors, truth.shift, truth.boxes)
                 else:

@@ -12,9 +12,9 @@ from pydantic import ValidationError
 
 from drivewatch.drives.folder import PictureDrive
 from drivewatch.drives.labels import Row
+from drivewatch.drives.paths import UDACITY_LOG
 from drivewatch.errors import UserError, explain
 
-LOG = "driving_log.csv"
 MPS_PER_MPH = 0.44704
 _PICTURE = re.compile(r'([^\\/,;"\t]+\.(?:jpe?g|png))(?![^,;"\t ])', re.IGNORECASE)
 _HEADER = re.compile(r"steer.*throttle.*br(ake|eak).*speed", re.IGNORECASE)
@@ -61,7 +61,7 @@ def _lines(log: Path) -> Iterator[_Line]:
 
 class UdacityDrive(PictureDrive):
     def __init__(self, path: Path, fps: float) -> None:
-        log = path / LOG if path.is_dir() else path
+        log = path / UDACITY_LOG if path.is_dir() else path
         lines = list(_lines(log))
         if not lines:
             raise UserError(

@@ -10,7 +10,7 @@ import yaml
 from natsort import natsorted, ns
 from pydantic import ValidationError
 
-from drivewatch.drives.folder import SUFFIXES
+from drivewatch.drives.paths import IMAGE_SUFFIXES
 from drivewatch.errors import UserError, explain
 from drivewatch.images import size_of
 from drivewatch.labelled.formats import READERS, Labels
@@ -27,7 +27,7 @@ def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
     files = _files(root)
     pictures: dict[str, list[Path]] = defaultdict(list)
     for file in files:
-        if file.suffix.lower() in SUFFIXES:
+        if file.suffix.lower() in IMAGE_SUFFIXES:
             pictures[file.stem.lower()].append(file)
     matched: dict[Path, Labels] = {}
     orphans = []
@@ -44,7 +44,7 @@ def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
         raise UserError(notes[-1] if orphans else f"{path} holds no KITTI, Pascal VOC, YOLO or COCO labels")
     # Tools write no file for an image without objects, but a COCO file lists every image that it covers.
     folders = {picture.parent for picture, labels in matched.items() if labels.file.suffix.lower() != ".json"}
-    empty = [f for f in files if f.suffix.lower() in SUFFIXES and f.parent in folders and f not in matched]
+    empty = [f for f in files if f.suffix.lower() in IMAGE_SUFFIXES and f.parent in folders and f not in matched]
     if empty:
         notes.append(f"{path}: {len(empty)} images have no label file, and count as showing no objects")
     names_beside = cache(lambda folder: _yolo_names(folder, root))

@@ -1,19 +1,24 @@
 """The scene monitor in your own process."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
 import cv2
 import numpy as np
+from pydantic import ValidationError
 
 from drivewatch.bundle import load_bundle
-from drivewatch.images import Image, encode_for, same_shape, size_of
+from drivewatch.errors import explain
+from drivewatch.images import Image, check_size, encode_for, same_shape, size_of
 from drivewatch.messages import Frame, Verdict
 from drivewatch_monitor.scene.monitor import SceneMonitor
 
 Channels = Literal["bgr", "rgb", "bgra", "rgba", "grey"]
 _TO_BGR = {"rgb": cv2.COLOR_RGB2BGR, "bgra": cv2.COLOR_BGRA2BGR, "rgba": cv2.COLOR_RGBA2BGR, "grey": cv2.COLOR_GRAY2BGR}
 _DEPTHS: dict[str, tuple[int, ...]] = {"bgr": (3,), "rgb": (3,), "bgra": (4,), "rgba": (4,), "grey": ()}
+LONGEST_SIDE = 65_500
+"""Of a JPEG."""
 
 
 class Monitor:
@@ -23,6 +28,8 @@ class Monitor:
         """`channels` has no default, since swapped colours would be an alarm that never ends."""
         if channels not in _DEPTHS:
             raise ValueError(f"channels must be one of {', '.join(_DEPTHS)}, not {channels!r}")
+        if not 0 < fps < math.inf:
+            raise ValueError(f"fps must be a positive number, not {fps!r}")
         loaded = load_bundle(Path(bundle))
         self._monitor, self._camera = SceneMonitor(loaded), loaded.manifest.camera
         self._channels, self._fps = channels, fps
@@ -30,22 +37,25 @@ class Monitor:
 
     def judge(self, picture: Image, *, time: float | None = None, speed_mps: float | None = None) -> Verdict:
         """`time` is in simulation seconds, and counts frames by default. Without a speed, `frozen` is never raised."""
-        if (
-            picture.dtype != np.uint8
-            or picture.ndim < 2
-            or picture.shape[2:] != _DEPTHS[self._channels]
-            or not picture.size
-        ):
-            raise ValueError(
-                f"expected a uint8 {self._channels} picture, rows first; got {picture.dtype} {picture.shape}"
-            )
+        expected = f"expected a uint8 {self._channels} picture, rows first"
+        if not isinstance(picture, np.ndarray):
+            raise ValueError(f"{expected}; got a {type(picture).__name__}, which numpy.asarray can convert")
+        if picture.dtype != np.uint8 or picture.ndim < 2 or picture.shape[2:] != _DEPTHS[self._channels]:
+            raise ValueError(f"{expected}; got {picture.dtype} {picture.shape}")
+        if not picture.size or max(picture.shape) > LONGEST_SIDE:
+            raise ValueError(f"{expected}, with sides of 1 to {LONGEST_SIDE} pixels; got {picture.shape}")
+        check_size(size_of(picture))
+        try:
+            time = self._frames / self._fps if time is None else time
+            frame = Frame(frame=self._frames, time=time, jpeg=b"", speed_mps=speed_mps)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
         if self._channels != "bgr":
             picture = cv2.cvtColor(picture, _TO_BGR[self._channels])
-        time = self._frames / self._fps if time is None else time
         # Through JPEG, as fitting saw its frames.
         fits = same_shape(size_of(picture), self._camera)  # else the verdict's `problem` is to give its own size
-        jpeg = encode_for(picture, self._monitor.encoder.canvas if fits else None)
-        verdict = self._monitor.verdict(Frame(frame=self._frames, time=time, jpeg=jpeg, speed_mps=speed_mps))
+        frame.jpeg = encode_for(picture, self._monitor.encoder.canvas if fits else None)
+        verdict = self._monitor.verdict(frame)
         self._frames += 1
         return verdict
 

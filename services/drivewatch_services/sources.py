@@ -22,7 +22,8 @@ def open_source(settings: Settings) -> Simulator:
         drive = open_drive(Path(settings.source.drive), settings.camera.fps)
         bundle_for(drive, settings)
         return ReplayedDrive(drive, settings.source.start_s)
-    bundle, scenario = simulator_bundle(settings), load_scenario(settings.source.scenario)
+    bundle = simulator_bundle(settings)
+    scenario = load_scenario(settings.source.scenario, bundle.manifest.scene.factors)
     if settings.source.kind == "embedded":
         from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import
 

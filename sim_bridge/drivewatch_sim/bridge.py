@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from drivewatch.messages import Command, Frame, Message
+from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, StandingAlarm, Verdict
 from drivewatch.node import Node, Unanswered
 from drivewatch_sim.simulator import Control, NoFrame, Simulator
 
@@ -19,15 +19,20 @@ class Bridge(Node):
         self.commands = Unanswered(timeout_s)
         self.due = self.next_tick = -math.inf
         self.braking_since: float | None = None
+        self.dead_man = False
+        """It brakes for want of commands, and goes on until a command to stop shows that the supervisor knows."""
+        self.standing_alarm: tuple[str, StandingAlarm] | None = None
+        """With its run."""
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
-        for command in inbox:
-            if isinstance(command, Command) and self._is_current(command):
-                self.commands.answer(command)
-                self.control = Control(command.steering, command.speed_share)
+        for message in inbox:
+            if isinstance(message, Command) and not message.dead_man and message.run_id == self.commands.run_id:
+                self._obey(message)
+            elif isinstance(message, Verdict) and message.run_id.partition("/")[0] == self.run_id:
+                self._remember(message)
         if self.commands.overdue(now):
             # The dead-man brake: it works even with the supervisor or the bus gone.
-            self.control = Control(self.control.steering, speed_share=0.0)
+            self.control, self.dead_man = Control(self.control.steering, speed_share=0.0), True
         elif self.simulator.awaits_commands and self.commands.waiting:
             self.due = self.commands.due
             return []
@@ -35,9 +40,28 @@ class Bridge(Node):
         self.due = self.next_tick
         return outbox
 
-    def _is_current(self, command: Command) -> bool:
+    def _obey(self, command: Command) -> None:
+        """A command to stop always counts. One to drive counts unless it is about an older frame than the last."""
         run_id, frame = self.commands.answered
-        return command.run_id == self.commands.run_id and (command.run_id != run_id or command.frame >= frame)
+        current = command.run_id != run_id or command.frame >= frame
+        if current:
+            self.commands.answer(command)
+        if not command.speed_share:
+            self.control, self.dead_man = Control(command.steering, 0.0), False
+        elif current:
+            self.control = Control(command.steering, 0.0 if self.dead_man else command.speed_share)
+
+    def _remember(self, verdict: Verdict) -> None:
+        if verdict.alarm:
+            earlier = self._standing_in(verdict.run_id)
+            since_s = earlier.since_s if earlier else verdict.time
+            alarm = StandingAlarm(since_s=since_s, reasons=verdict.reasons, fired=verdict.fired)
+            self.standing_alarm = verdict.run_id, alarm
+        elif verdict.state == "clear":
+            self.standing_alarm = None
+
+    def _standing_in(self, run_id: str) -> StandingAlarm | None:
+        return self.standing_alarm[1] if self.standing_alarm and self.standing_alarm[0] == run_id else None
 
     def _tick(self, now: float) -> list[Message]:
         self.braking_since = None if self.control.speed_share else self.braking_since or now
@@ -52,12 +76,17 @@ class Bridge(Node):
         self.starting, self.problem, interval_s = False, self.simulator.problem, self.simulator.interval_s
         # After a stall, carry on from now: a burst of frames would only be skipped.
         self.next_tick = (self.next_tick if now - self.next_tick < CATCH_UP_FRAMES * interval_s else now) + interval_s
-        observation.frame.source = self.simulator.name
-        observation.frame.braking_since = self.braking_since if observation.frame.steerable else None
         outbox: list[Message] = list(observation.messages())
         for message in outbox:
             # A source that holds several runs keeps them apart.
             message.run_id = f"{self.run_id}/{message.run_id}" if message.run_id else self.run_id
+        frame = observation.frame
+        frame.source, frame.standing_alarm = self.simulator.name, self._standing_in(frame.run_id)
+        frame.braking_since = self.braking_since if frame.steerable else None
+        frame.dead_man = self.dead_man and frame.steerable
+        if frame.dead_man:
+            stop = Command(steering=self.control.steering or 0.0, speed_share=0.0, mode="stopped", cause=NO_COMMANDS)
+            outbox.append(stop.model_copy(update=frame.origin() | {"captured": now, "dead_man": True}))
         return outbox
 
     def published(self, message: Message) -> None:

@@ -1,13 +1,15 @@
 """A scenario is data: a road, and how the conditions on it change over time."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from drivewatch.errors import UserError
-from drivewatch.settings import CONFIGS, CollectSettings, Share
+from drivewatch.manifest import FROZEN, UNKNOWN
+from drivewatch.settings import CONFIGS, CollectSettings, PositiveSeconds, Seed, Share
 from drivewatch.toml_file import Table, read_toml, validate
 
 SHIPPED = CONFIGS / "scenarios"
@@ -52,14 +54,14 @@ class Episode(Table):
 
 
 class Scenario(Table):
-    seed: NonNegativeInt = 0
-    layout: NonNegativeInt = 0
+    seed: Seed = 0
+    layout: Seed = 0
     scenery: str = "meadow"
     traffic: int = Field(5, ge=0, le=12)
     lead_car: bool = False
     speed_mps: float = Field(12.0, gt=0, le=25)
-    seconds: PositiveFloat | None = None
-    repeat_s: PositiveFloat | None = None
+    seconds: PositiveSeconds | None = None
+    repeat_s: PositiveSeconds | None = None
     conditions: Conditions = Conditions()
     episodes: list[Episode] = []
 
@@ -82,13 +84,20 @@ def shipped_scenarios() -> list[str]:
     return sorted(file.stem for file in SHIPPED.glob("*.toml"))
 
 
-def load_scenario(name: str) -> Scenario:
-    """A shipped scenario by name, or a file by a path that ends in `.toml`."""
+def load_scenario(name: str, factors: Collection[str] = ()) -> Scenario:
+    """Loads a shipped scenario by name, or a file by a path that ends in `.toml`.
+
+    `factors` are the names that a bundle has learnt, which an episode may expect beside the built-in reasons.
+    """
     path = Path(name) if name.endswith(".toml") else SHIPPED / f"{name}.toml"
     if not path.is_file():
         shipped = ", ".join(shipped_scenarios())
         raise UserError(f"there is no scenario '{name}'; give the path of a .toml file, or one of: {shipped}")
-    return validate(Scenario, read_toml(path), path)
+    scenario = validate(Scenario, read_toml(path), path)
+    reasons = {*Conditions().factors(), FROZEN, UNKNOWN, *factors}
+    if unknown := [reason for episode in scenario.episodes for reason in episode.expect if reason not in reasons]:
+        raise UserError(f"{path}: `expect` has '{unknown[0]}', and an alarm's reasons are {', '.join(sorted(reasons))}")
+    return scenario
 
 
 def nominal_scenario(collect: CollectSettings, number: int) -> Scenario:

@@ -7,7 +7,7 @@ import numpy as np
 
 from drivewatch.images import Size, decode, size_of
 from drivewatch.messages import Box, CheckedBox, Frame, Message, MissedBox, ObjectAlarm, ObjectVerdict, State
-from drivewatch.node import Announcer, Node
+from drivewatch.node import Announcer, Node, SecondSourceCheck
 from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
 from drivewatch.settings import ObjectSettings, Settings
 from drivewatch_monitor.objects.boxes import as_array, covered
@@ -21,6 +21,8 @@ MISSED_FOR_S = 3.0
 EDGE_SHARE = 0.02
 HIDDEN_SHARE = 0.3
 LOOKS_OF_GRACE = 2.5
+LONGEST_INTERVAL_S = 1.1
+"""Between two looks. Over a longer one, boxes cannot be followed, so no doubt could be seen to last."""
 SLACK_S = 1e-3
 B = TypeVar("B", bound=Box)
 
@@ -31,6 +33,7 @@ class ObjectChecker(Node):
         self.find, self.settings = find, settings
         self.models: tuple[OnnxDetector, Doubter] | None = None
         self.announcer = Announcer(ObjectAlarm, quiet_s=1 + 1 / settings.rate_hz)
+        self.sources = SecondSourceCheck()
         self._load()
         self._restart(Message())
 
@@ -59,8 +62,12 @@ class ObjectChecker(Node):
 
     def verdict(self, frame: Frame) -> ObjectVerdict | None:
         """None for a frame that falls between two looks."""
-        if frame.run_id != self.latest.run_id or frame.time < self.latest.time:
+        conflict = self.sources.conflict(frame)
+        if conflict or frame.run_id != self.latest.run_id or frame.time < self.latest.time:
             self._restart(frame)
+        if conflict:
+            self.latest = ObjectVerdict(**frame.origin(), state="unavailable", problem=SecondSourceCheck.PROBLEM)
+            return self.latest
         if frame.time < self.next_look - SLACK_S:
             return None
         interval_s = 1 / self.settings.rate_hz
@@ -81,8 +88,11 @@ class ObjectChecker(Node):
         (detector, doubter), picture = self.models, decode(frame.jpeg)
         look, size = detector.look(picture), size_of(picture)
         boxes = doubter.boxes(look)
+        # A slow detector or source looks less often than the settings ask.
+        interval_s = max(1 / self.settings.rate_hz, frame.time - self.latest.time)
+        self.false.memory_s = self.missed.memory_s = LOOKS_OF_GRACE * interval_s
         self.followed.update(boxes, frame.time)
-        vanished = self._vanished(boxes, frame.time, size)
+        vanished = self._vanished(boxes, frame.time, interval_s, size)
         proposed = doubter.misses(look)
         repeats = covered(as_array(proposed), as_array(vanished)) > HIDDEN_SHARE
         misses = vanished + [box for box, repeat in zip(proposed, repeats, strict=True) if not repeat]
@@ -91,14 +101,17 @@ class ObjectChecker(Node):
         state: State = "clear" if frame.time - self.began >= self.settings.persist_s - SLACK_S else "starting"
         if [*self._lasting(self.false), *self._lasting(self.missed)]:
             state = "alarm"
+        elif interval_s > LONGEST_INTERVAL_S:
+            self.began, problem = frame.time, "it looks less than once a second, which is too seldom to follow boxes"
+            return ObjectVerdict(**frame.origin(), state="unavailable", boxes=boxes, misses=misses, problem=problem)
         return ObjectVerdict(**frame.origin(), state=state, boxes=boxes, misses=misses)
 
-    def _vanished(self, boxes: list[CheckedBox], time: float, size: Size) -> list[MissedBox]:
+    def _vanished(self, boxes: list[CheckedBox], time: float, interval_s: float, size: Size) -> list[MissedBox]:
         """Tracks that ended mid-image. The others left the picture, shrank away or passed behind something."""
         vanished, kept = [], []
         for track in self.followed.tracks:
             if track.seen == time:
-                track.trusted_s += (not track.box.flagged) / self.settings.rate_hz
+                track.trusted_s += 0.0 if track.box.flagged else interval_s
             elif track.trusted_s > ESTABLISHED_S:
                 edges = track.expected(time)
                 place = dict(zip(EDGES, edges.round(1).tolist(), strict=True))

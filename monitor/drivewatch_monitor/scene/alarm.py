@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from drivewatch.manifest import DETECTOR, SCENE, UNKNOWN, Scene
-from drivewatch.messages import Evidence
-from drivewatch_monitor.scene.sequential import TICK_S, ChannelTests
+from drivewatch.manifest import DETECTOR, PICTURE_JUMP, SCENE, UNKNOWN, Scene
+from drivewatch.messages import Evidence, StandingAlarm
+from drivewatch_monitor.scene.sequential import LONGEST_FRAME_S, TICK_S, ChannelTests
 from drivewatch_monitor.scene.statistics import SurpriseScale
 
 SHARE_OF_STRONGEST, FORMAT_1_SHARE_OF_STRONGEST = 0.33, 0.4
 STRENGTH_PER_DISTANCE, AMPLE_STRENGTH = 0.2, 0.45
 """The further the scene is from nominal, the stronger a factor must be to explain it, up to this much."""
 NAMING_FRAMES = 4
-LONGEST_START_S = 1.0
-"""While its first frames look unfamiliar, the monitor waits this long for them to raise an alarm."""
+UNDECIDED_START_S, LONGEST_START_S = 1.0, 3.0
+"""How long the monitor stays `starting` while its first frames look unfamiliar, and while a CUSUM is above zero."""
 EXP_UNDERFLOW = 700.0
 
 
@@ -54,9 +54,21 @@ class AlarmLogic:
         self.reasons: list[str] = []
         """Empty unless there is an alarm."""
 
+    def resume(self, alarm: StandingAlarm) -> None:
+        """Carries on the alarm of an earlier life of the monitor."""
+        for key in self.tests.keys() & set(alarm.fired):
+            self.tests[key].resume_alarm()
+            self.reasons = [reason for reason in alarm.reasons if reason in self.groups] or [UNKNOWN]
+
+    def fired_channels(self) -> list[str]:
+        """The channels that hold the alarm, with `picture jump` if the shift of any of them came all at once."""
+        fired = [key for key, tests in self.tests.items() if tests.fired]
+        return [*fired, PICTURE_JUMP] if any(self.tests[key].jumped for key in fired) else fired
+
     def update(self, scores: Sequence[float], time: float) -> None:
         """Takes one frame's scores. A clock that stands still or runs backwards counts as one tick."""
         elapsed_s = time - self.time if self.time is not None and time > self.time else TICK_S
+        elapsed_s = min(elapsed_s, LONGEST_FRAME_S)  # a gap in the footage is no evidence
         ticks = max(0.01, round(elapsed_s / TICK_S, 3))
         self.time, self.clock_s, self.frames = time, self.clock_s + elapsed_s, self.frames + 1
         surprises = [scale(score) for scale, score in zip(self.scales, scores, strict=True)]
@@ -68,9 +80,14 @@ class AlarmLogic:
                 tests.let_go()
         self.fired = [name for name, group in self.groups.items() if any(tests.fired for tests in group)]
         self.scores = scores
-        if not self.warmed_up and self.frames >= max(NAMING_FRAMES, self.scene.window):
-            gathering = self.scene.method != "paper" and any(tests.rising for tests in self.tests.values())
-            self.warmed_up = not gathering or self.clock_s >= LONGEST_START_S
+        if self.fired:
+            self.warmed_up = True
+        elif not self.warmed_up and self.frames >= max(NAMING_FRAMES, self.scene.window):
+            if any(tests.progress > 0 for tests in self.tests.values()):
+                self.warmed_up = self.clock_s >= LONGEST_START_S
+            else:
+                undecided = any(tests.undecided for tests in self.tests.values())
+                self.warmed_up = not undecided or self.clock_s >= UNDECIDED_START_S
 
     def explain(self, unconfirmed: Collection[str] = ()) -> list[str]:
         """The reasons for the latest frame. A factor in `unconfirmed` raises the alarm, but does not lend its name."""

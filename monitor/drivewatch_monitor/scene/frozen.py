@@ -1,11 +1,13 @@
 """Noticing a camera that shows nothing new while the car moves."""
 
 from collections import deque
+from collections.abc import Collection
 
 import cv2
 import numpy as np
 
 from drivewatch.images import Image
+from drivewatch.manifest import REPEATED_PICTURE, STALE_PICTURE
 from drivewatch_monitor.scene.motion import LEAST_CHANGE, THUMBNAIL, beyond_noise, change
 
 LEAST_SPEED_MPS = 0.5
@@ -65,7 +67,7 @@ class StalePicture:
             return False
         distances = np.abs(self.outlines - _outline(thumbnail)).sum(1)
         changes = change(thumbnail, self.kept[np.where(candidates, distances, np.inf).argmin()])
-        if (beyond_noise(changes).sum(1) >= LEAST_LIVE_PIXELS).sum() >= LEAST_LIVE_BLOCKS:
+        if _shows_motion(changes):
             return False
         if self.fired:
             return True
@@ -105,13 +107,41 @@ def _outline(thumbnail: Image) -> Image:
     return thumbnail[::3, ::3].ravel()
 
 
+def _shows_motion(changes: Image) -> bool:
+    return bool((beyond_noise(changes).sum(1) >= LEAST_LIVE_PIXELS).sum() >= LEAST_LIVE_BLOCKS)
+
+
+class ResumedFreeze:
+    """Keeps the freeze that an earlier life of the monitor found, for as long as its own first picture recurs.
+
+    The car has stopped by now, so the other two rules could not find the freeze again.
+    """
+
+    def __init__(self, channel: str) -> None:
+        self.channel = channel
+        self.first: tuple[Image, Image] | None = None
+        self.frames_since_seen = 0
+
+    def update(self, view: Image, thumbnail: Image) -> bool:
+        first_view, first_thumbnail = self.first = self.first or (view, thumbnail)
+        if self.channel == REPEATED_PICTURE:
+            seen, patience = cv2.norm(view, first_view, cv2.NORM_INF) <= SAME_WITHIN_LEVELS, LIVE_FRAMES
+        else:  # it may be a loop
+            seen, patience = not _shows_motion(change(thumbnail, first_thumbnail)), RECENT_FRAMES
+        self.frames_since_seen = 0 if seen else self.frames_since_seen + 1
+        return self.frames_since_seen <= patience
+
+
 class FrozenCamera:
-    def __init__(self) -> None:
+    def __init__(self, fired_before: Collection[str] = ()) -> None:
+        """`fired_before` has the channels of an alarm that an earlier life of the monitor left standing."""
         self.repeated, self.stale = RepeatedPicture(), StalePicture()
+        channel = next((name for name in (REPEATED_PICTURE, STALE_PICTURE) if name in fired_before), None)
+        self.resumed = ResumedFreeze(channel) if channel else None
         self.time: float | None = None
 
-    def update(self, view: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> bool:
-        """Stays true until the picture is seen to live: the car that the alarm stopped must not drive off blind.
+    def update(self, view: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> list[str]:
+        """Returns the rules that fire. They do until the picture is seen to live, so that no car drives off blind.
 
         `hazy` says that another shift hides the fine changes by which a moving picture is known.
         """
@@ -120,5 +150,12 @@ class FrozenCamera:
         # A black or white picture never changes, and is not frozen for that.
         blank = moving and cv2.meanStdDev(thumbnail)[1].item() < LEAST_CONTRAST
         metres = min(MOST_METRES, seconds * abs(speed_mps or 0.0)) if moving and not blank else 0.0
-        repeated = self.repeated.update(view, seconds, metres)
-        return self.stale.update(thumbnail, seconds, metres, hazy) or repeated
+        fired = {
+            REPEATED_PICTURE: self.repeated.update(view, seconds, metres),
+            STALE_PICTURE: self.stale.update(thumbnail, seconds, metres, hazy),
+        }
+        if self.resumed and self.resumed.update(view, thumbnail):
+            fired[self.resumed.channel] = True
+        else:
+            self.resumed = None
+        return [channel for channel, fires in fired.items() if fires]

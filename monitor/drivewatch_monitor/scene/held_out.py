@@ -13,12 +13,11 @@ from drivewatch.bundle import SCENE_CALIBRATION, Bundle
 from drivewatch.manifest import Scene
 from drivewatch_monitor.scene.accepted import Accepted
 from drivewatch_monitor.scene.alarm import combined_surprise
-from drivewatch_monitor.scene.sequential import TICK_S
+from drivewatch_monitor.scene.sequential import LONGEST_FRAME_S, TICK_S
 from drivewatch_monitor.scene.statistics import SurpriseScale
 
 MAX_TABLE = 10_000
 FORMAT_1_SUSTAINED_SHARE = 0.6
-LONGEST_FRAME_S = 1.0
 Array = NDArray[Any]
 
 

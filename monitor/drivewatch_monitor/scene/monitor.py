@@ -7,8 +7,8 @@ import numpy as np
 from drivewatch.bundle import Bundle
 from drivewatch.images import Image
 from drivewatch.manifest import DETECTOR, FROZEN, UNKNOWN
-from drivewatch.messages import Frame, Message, SceneAlarm, State, Verdict
-from drivewatch.node import Announcer, Node
+from drivewatch.messages import Frame, Message, SceneAlarm, StandingAlarm, State, Verdict
+from drivewatch.node import Announcer, Node, SecondSourceCheck
 from drivewatch_monitor.scene.alarm import AlarmLogic
 from drivewatch_monitor.scene.encoder import open_encoder
 from drivewatch_monitor.scene.frozen import FrozenCamera
@@ -28,13 +28,18 @@ class SceneMonitor(Node):
         self.logic = AlarmLogic(calibration.scene, calibration.tables)
         self.occlusion_unit = self.logic.units_of[OCCLUSION][0] if calibration.scene.pretrained else -1
         self.announcer = Announcer(SceneAlarm)
+        self.sources = SecondSourceCheck()
         self.restart()
 
-    def restart(self) -> None:
-        """Forget all evidence."""
+    def restart(self, standing: StandingAlarm | None = None) -> None:
+        """Forgets all evidence, but for an alarm that an earlier life of the monitor left standing."""
         self.logic.reset()
-        self.frozen, self.occlusion = FrozenCamera(), OcclusionCheck()
+        if standing:
+            self.logic.resume(standing)
+        self.frozen, self.occlusion = FrozenCamera(standing.fired if standing else ()), OcclusionCheck()
         self.latest = Verdict(state="starting")
+        self.run_id: str | None = None
+        """The run that the evidence is about."""
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         outbox: list[Message] = []
@@ -45,8 +50,14 @@ class SceneMonitor(Node):
         return outbox + self.announcer.step(self.latest, {"reasons": self.latest.reasons}, self.latest.reasons, now)
 
     def verdict(self, frame: Frame) -> Verdict:
-        if frame.run_id != self.latest.run_id:
-            self.restart()
+        self.problem = SecondSourceCheck.PROBLEM if self.sources.conflict(frame) else ""
+        if self.problem:
+            self.latest = Verdict(**frame.origin(), state="unavailable", problem=self.problem)
+            self.run_id = None
+            return self.latest
+        if frame.run_id != self.run_id:
+            self.restart(frame.standing_alarm)
+            self.run_id = frame.run_id
         skipped = max(0, frame.frame - self.latest.frame - 1) if self.latest.frame >= 0 else 0
         self.latest = self._judge(frame)
         self.latest.skipped = skipped
@@ -72,7 +83,7 @@ class SceneMonitor(Node):
         self.logic.update(scores.tolist(), frame.time)
         reasons = self.logic.explain(unconfirmed)
         hazy = any(name in self.logic.fired for name in HAZY)
-        if self.frozen.update(view, small, frame.time, frame.speed_mps, hazy):
+        if frozen := self.frozen.update(view, small, frame.time, frame.speed_mps, hazy):
             reasons = [*(reason for reason in reasons if reason != UNKNOWN), FROZEN]
         state: State = "alarm" if reasons else "clear" if self.logic.warmed_up else "starting"
         factors = self.logic.evidence()
@@ -80,6 +91,7 @@ class SceneMonitor(Node):
             **frame.origin(),
             state=state,
             reasons=reasons,
+            fired=self.logic.fired_channels() + frozen,
             detector=factors.pop(DETECTOR),
             factors=factors,
             grid=[] if encoding.grid is None else encoding.grid.astype(float).round(2).tolist(),

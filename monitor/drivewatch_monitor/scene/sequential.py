@@ -8,6 +8,7 @@ from drivewatch_monitor.scene.statistics import Cusum, log_mixture_martingale
 
 TICK_S = 0.05
 """Windows are counted in ticks, and a frame weighs as many as it lasted, so that frame rates behave alike."""
+LONGEST_FRAME_S = 1.0
 FRAME_WEIGHT = 1.4
 """One frame counts as at most this many frames at the alarm level, so a window of 3 needs 3 odd frames."""
 SUDDEN_STEPS, SUSTAINED_STEPS = 0.6, 2.0
@@ -45,6 +46,12 @@ class SequentialTest:
         self.frames.clear()
         self.ticks = self.total = self.cusum.value = 0.0
         self.fired = False
+
+    def saturate(self) -> None:
+        """Fills the window and the CUSUM with the strongest evidence, as a shift that has lasted would."""
+        self.frames = deque([(1.0, self.constants.max_surprise)] * self.window)
+        self.ticks, self.total = self.window, self.window * self.constants.max_surprise
+        self.cusum.value, self.fired = self.constants.cap, True
 
     @property
     def progress(self) -> float:
@@ -87,6 +94,11 @@ class FlickerTest:
         self.until = 0.0
         self.fired = False
 
+    def saturate(self) -> None:
+        """Fires as if flashes had come up to the start of its clock."""
+        self.flashes.extend([0.0] * FLICKER_FLASHES)
+        self.until, self.fired = FLICKER_GAP_S, True
+
     def update(self, flash: bool, clock_s: float) -> None:
         if flash:
             self.flashes.append(clock_s)
@@ -107,6 +119,21 @@ class ChannelTests:
         self.level = level or 0.0
         self.frames, self.familiar_ticks, self.surprise = 0, 0.0, 0.0
         self.fired = False
+        self.jumped = False
+        """The present shift arrived from one frame to the next, or was there from the first."""
+
+    def resume_alarm(self) -> None:
+        """Takes up an alarm whose evidence was lost, at its strongest, so that it cannot end sooner for that."""
+        self.sudden.saturate()
+        self.frames, self.fired = self.sudden.window, True
+        if self.sustained:
+            self.sustained.saturate()
+            self.flicker.saturate()
+
+    @property
+    def undecided(self) -> bool:
+        """Whether any of the latest frames was unfamiliar enough to keep a lasting alarm on."""
+        return self.sustained is not None and self.familiar_ticks < min(RELEASE_TICKS, self.sudden.ticks) - 1e-6
 
     @property
     def rising(self) -> bool:
@@ -139,8 +166,10 @@ class ChannelTests:
             highest = self.sudden.constants.max_surprise
             self.flicker.update(surprise >= highest and self.surprise < FAMILIAR_SHARE * highest, clock_s)
             self.familiar_ticks = self.familiar_ticks + brief if surprise < FAMILIAR_SHARE * self.level else 0.0
+            self.jumped = self.jumped or (surprise > self.level and self.surprise < FAMILIAR_SHARE * self.level)
             if self.familiar_ticks >= RELEASE_TICKS:
                 self.sustained.reset()
+                self.jumped = self.jumped and self.fired
             else:
                 self.sustained.update(surprise, ticks)
             self.fired = self.fired or self.sustained.fired or self.flicker.fired

@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def bench(
-    seconds: Annotated[float, Option(min=1, help="How long to drive; 1800 makes a soak test.")] = 60,
+    seconds: Annotated[float, Option(min=1, max=86_400, help="How long to drive; 1800 makes a soak test.")] = 60,
     faults: Annotated[bool, Option("--faults", help="Instead, kill and freeze each service in turn.")] = False,
     against: Annotated[Path | None, Option(help="Instead, time a verdict beside this other bundle's.")] = None,
     json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,

@@ -24,6 +24,8 @@ class Fault(BaseModel):
     service: str
     signal: str
     braking_s: float | None
+    drove_on: bool
+    """The car was off its brake at some time while the service was long gone."""
     reported_s: float | None
     reported_as: str
     driving_again_s: float | None
@@ -58,12 +60,16 @@ def strike(rig: Rig, service: str, number: signal.Signals) -> Fault:
     driving = [message.captured for _, message in more if _drives(message) and message.captured > back]
     run_id = outside[-1][1].run_id
     frames = [message for _, message in inside + more if isinstance(message, Frame) and message.run_id == run_id]
+    # The bridge stamps its brake on each frame, and holds it until the supervisor has stopped the car as well.
+    due = struck + 2 * rig.system.settings.supervisor.timeout_s
+    drove_on = any(frame.braking_since is None for frame in frames if due < frame.captured < back)
     braking = next((frame.braking_since for frame in frames if (frame.braking_since or 0) > struck), None)
     reported_s, reported_as = _report(outside + later + last + rig.watch(1.5)[1], struck, service)
     return Fault(
         service=service,
         signal=number.name,
         braking_s=braking and braking - struck,
+        drove_on=drove_on,
         reported_s=reported_s,
         reported_as=reported_as,
         driving_again_s=driving[0] - struck if driving else None,

@@ -12,7 +12,7 @@ from drivewatch.messages import Command, HealthAlarm, ObjectAlarm, ObjectVerdict
 from drivewatch.settings import Settings
 from drivewatch_services.bench.rig import Rig, Spread, rigged
 from drivewatch_services.evaluation.scoring import score_case
-from drivewatch_services.live.processes import BRIDGE, SERVICE_OF
+from drivewatch_services.live.processes import BRIDGE, SERVICE_OF, answerer_of
 from drivewatch_services.terminal import track
 
 WARM_UP_S, SLICE_S, IDLE_S = 3.0, 5.0, 3.0
@@ -73,7 +73,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
                 if isinstance(message, Truth):
                     shifts[message.frame] = message.shift or []
                     in_lane.append(message.in_lane)
-                elif isinstance(message, Steering):
+                elif isinstance(message, Steering) and answerer_of(message):
                     latencies[SERVICE_OF[type(message)]].append(message.latency_ms)
                     if isinstance(message, Command):
                         commanded.setdefault(message.frame, message.latency_ms)

@@ -21,11 +21,11 @@ from drivewatch.messages import (
     SceneAlarm,
     Verdict,
 )
-from drivewatch.node import Node
+from drivewatch.node import Node, Unanswered
 from drivewatch.settings import Settings
 from drivewatch.topics import TOPIC_OF
 from drivewatch_services.dashboard.server import PageServer
-from drivewatch_services.live.processes import SERVICE_OF
+from drivewatch_services.live.processes import HEARTBEAT_S, answer_times_s, answerer_of
 from drivewatch_services.reports.causes import outlined
 
 PLOTTED_VERDICTS, KEPT_FRAMES, KEPT_LATENCIES, KEPT_ALARMS = 400, 20, 200, 50
@@ -53,21 +53,32 @@ class Board(Node):
         self.beats: dict[str, tuple[Heartbeat, float]] = {}
         self.entries: deque[tuple[Entry, bytes]] = deque(maxlen=KEPT_ALARMS)
         self.open: dict[str, Entry] = {}
+        self.answer_times_s = answer_times_s(settings)
+        self.unanswered = {
+            "scene-monitor": Unanswered(self.answer_times_s["scene-monitor"]),
+            "object-checker": Unanswered(self.answer_times_s["object-checker"], 1 / settings.objects.rate_hz),
+        }
         self.run_id, self.alarms = "", 0
         self.server = PageServer(settings.dashboard, self.state, self.thumbnail)
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         with self.lock:
             for message in inbox:
-                self._note(message, now)
+                # What has waited in a queue is as old as its publication.
+                self._note(message, min(now, message.published or now))
+        self.problem = self.server.problem
         return []
 
     def _note(self, message: Message, now: float) -> None:
         self.latest[type(message)] = message, now
-        if name := SERVICE_OF.get(type(message)):
+        if name := answerer_of(message):
+            if name in self.unanswered:
+                self.unanswered[name].answer(message)
             self.latencies.setdefault(name, deque(maxlen=KEPT_LATENCIES)).append(message.latency_ms)
         if isinstance(message, Frame):
             self.frames.append(message)
+            for frames in self.unanswered.values():
+                frames.ask(message, now)
         elif isinstance(message, Heartbeat) and (message.service in self.beats or len(self.beats) < MOST_SERVICES):
             self.beats[message.service] = message, now
         elif isinstance(message, Verdict) and message.detector:
@@ -120,6 +131,10 @@ class Board(Node):
             verdicts, entries = list(self.verdicts), [asdict(entry) for entry, _ in self.entries]
             latencies = {name: sorted(values) for name, values in self.latencies.items()}
             beats = dict(self.beats)
+            late = {name for name, frames in self.unanswered.items() if frames.overdue(now)}
+        for name, (_, when) in beats.items():
+            if now - when > HEARTBEAT_S + self.answer_times_s.get(name, 0.0):
+                late.add(name)
         shown = (Frame, Verdict, ObjectVerdict, Command, SceneAlarm, ObjectAlarm, HealthAlarm)
         topics = {
             TOPIC_OF[model]: message.model_dump(exclude={"jpeg"}) | {"age_s": now - when}
@@ -131,6 +146,7 @@ class Board(Node):
             "topics": topics,
             "picture": base64.b64encode(picture.jpeg).decode() if picture else None,
             "boxed": boxed is not None,
+            "late": sorted(late),
             "history": verdicts,
             "alarms": entries,
             "latencies": {

@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 import threading
+import traceback
 from collections.abc import Callable
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -33,6 +35,7 @@ class PageServer(ThreadingHTTPServer):
         self, settings: DashboardSettings, state: Callable[[], dict[str, Any]], thumbnail: Callable[[int], bytes]
     ) -> None:
         self.state, self.thumbnail = state, thumbnail
+        self.problem = ""
         try:
             super().__init__((settings.host, settings.port), Handler)
         except OSError as error:
@@ -47,7 +50,10 @@ class PageServer(ThreadingHTTPServer):
         TCPServer.server_bind(self)
 
     def handle_error(self, request: object, client_address: object) -> None:
-        """A browser that goes away mid-answer is no news."""
+        """Prints an error and reports it to health. A browser that goes away mid-answer is none."""
+        if not isinstance(error := sys.exception(), ConnectionError | TimeoutError):
+            self.problem = f"it could not answer its page: {error!r}"
+            traceback.print_exc()
 
     def close(self) -> None:
         self.shutdown()

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import open_drive
 from drivewatch.errors import UserError
+from drivewatch.manifest import FROZEN, UNKNOWN
 from drivewatch.messages import Frame, Truth, Verdict
 from drivewatch.settings import Settings
 from drivewatch_services.evaluation.scoring import Case, score_case
@@ -65,7 +66,12 @@ def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: b
             yield frame, judge(frame), sample.shift or []
 
     result = score(name, bundle, judged(), illustrated)
-    result.case.notes = opened.notes
+    labels = {label for shift in result.case.shifts for label in shift.expected}
+    unknown = sorted(labels - bundle.manifest.scene.factors - {FROZEN, UNKNOWN})
+    result.case.notes = [
+        *opened.notes,
+        *(f"the bundle has no reason '{label}', so it cannot name it" for label in unknown),
+    ]
     return result
 
 

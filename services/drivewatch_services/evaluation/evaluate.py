@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from drivewatch.bundle import load_bundle
-from drivewatch.drives import drive_paths
+from drivewatch.drives.paths import drive_paths, passed_over
 from drivewatch.errors import UserError
 from drivewatch.settings import Settings
 from drivewatch_controller.steering import require_controller
@@ -18,6 +18,7 @@ from drivewatch_services.offline.telling import naming
 from drivewatch_services.parallel import Workers
 from drivewatch_services.reports.account import Account
 from drivewatch_services.sources import simulator_bundle
+from drivewatch_services.terminal import warn
 from drivewatch_sim.scenario import load_scenario, nominal_scenario, shipped_scenarios
 
 NOMINAL_DRIVE_S = 150.0
@@ -50,12 +51,14 @@ def evaluate(settings: Settings, plan: Plan, workers: Workers) -> tuple[Evaluati
     if plan.trials:
         require_controller(bundle)
 
+    paths = [Path(name) for name in plan.names if name not in scenarios]
+    warn(passed_over(paths))
     jobs = {
         str(path): partial(drive_case, settings, path.absolute(), str(path), plan.fps, plan.nominal)
-        for path in drive_paths([Path(name) for name in plan.names if name not in scenarios])
+        for path in drive_paths(paths)
     }
     for name in scenarios:
-        scenario = load_scenario(name)
+        scenario = load_scenario(name, bundle.manifest.scene.factors)
         if (seconds := scenario.seconds or scenario.repeat_s) is None:
             raise UserError(f"the scenario {name} never ends; give it `seconds`")
         jobs[name] = partial(scenario_case, settings, name, scenario.model_copy(update={"seconds": seconds}))
@@ -71,9 +74,10 @@ def evaluate(settings: Settings, plan: Plan, workers: Workers) -> tuple[Evaluati
     planned = safety.plan(settings, plan.trials, plan.seed + count)
     done = workers.run([partial(safety.run_trial, settings, *each) for each in planned], "Safety scenarios")
     rates = bundle.manifest.scene.false_alarms
+    budget = rates.budget_per_hour if rates else None
     evaluation = Evaluation(
-        budget_per_hour=rates.budget_per_hour if rates else None,
-        alarms=scoring.total([result.case for result in results]) if results else None,
+        budget_per_hour=budget,
+        alarms=scoring.total([result.case for result in results], budget) if results else None,
         lane_keeping=_total_keeping(keepings) if keepings else None,
         safety=safety.total(done) if done else None,
         failures=[naming(name, outcome) for name, outcome in outcomes.items() if isinstance(outcome, UserError)],

@@ -3,22 +3,29 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterable
-from itertools import groupby
-from typing import NamedTuple
+from itertools import groupby, pairwise
+from typing import Literal, NamedTuple
 
 from pydantic import BaseModel
 
+from drivewatch.drives.gaps import is_gap
 from drivewatch.messages import Verdict
 from drivewatch.rates import poisson_interval
 
 GRACE_S = 3.0
 """An alarm may outlast its shift by this long before it counts as false."""
 CAUGHT_SHARE, NAMED_SHARE = 0.8, 0.2
+USUAL_FALSE_ALARM_S = 10.0
+"""The budget also bounds the nominal time in alarm: to this long for each alarm that it allows."""
+LONGEST_FRAME_S = 2.0
+BudgetResult = Literal["met", "undecided", "exceeded"]
 
 
 class Shift(BaseModel):
     expected: list[str]
     caught: bool
+    alarm_before: bool = False
+    """The alarm was on already, so the shift cannot count as caught."""
     named: list[str]
     delay_frames: int | None
     recovery_frames: int | None
@@ -34,6 +41,7 @@ class Case(BaseModel):
     false_positives: int = 0
     false_negatives: int = 0
     nominal_s: float = 0.0
+    nominal_alarm_s: float = 0.0
     false_alarm_times: list[float] = []
     shifts: list[Shift] = []
     notes: list[str] = []
@@ -49,6 +57,10 @@ class Scores(BaseModel):
     false_alarms: int
     false_alarms_per_hour: float | None
     false_alarms_per_hour_interval: tuple[float, float] | None
+    nominal_alarm_share: float | None
+    """Of the nominal time."""
+    allowed_alarm_share: float | None
+    budget: BudgetResult | None
     shifts: int
     caught: int
     median_delay_frames: float | None
@@ -62,17 +74,19 @@ class _Moment(NamedTuple):
     expected: tuple[str, ...]
     time: float
     reasons: tuple[str, ...]
+    judged: bool
 
 
 def score_case(name: str, labelled: Iterable[tuple[list[str], Verdict]]) -> Case:
     """`labelled` pairs each frame's expected reasons, none if it is nominal, with its verdict."""
     case, moments = Case(name=name), []
     for labels, verdict in labelled:
-        moments.append(_Moment(tuple(sorted(labels)), verdict.time, tuple(verdict.reasons)))
+        judged = verdict.state in ("clear", "alarm")
+        moments.append(_Moment(tuple(sorted(labels)), verdict.time, tuple(verdict.reasons), judged))
         case.unjudged_frames += verdict.state == "unavailable"
     case.frames = len(moments)
     shift_ended, was_false = -float("inf"), False
-    for before, moment in zip([*moments[:1], *moments], moments, strict=False):
+    for moment, lasted_s in zip(moments, _durations([moment.time for moment in moments]), strict=True):
         alarm, shifted = bool(moment.reasons), bool(moment.expected)
         case.true_positives += alarm and shifted
         case.false_positives += alarm and not shifted
@@ -80,26 +94,40 @@ def score_case(name: str, labelled: Iterable[tuple[list[str], Verdict]]) -> Case
         shift_ended = moment.time if shifted else shift_ended
         # Time runs backwards where a recording passes from one run to the next.
         exposed = not 0 <= moment.time - shift_ended <= GRACE_S
-        case.nominal_s += exposed * max(0.0, moment.time - before.time)
+        if exposed and moment.judged:
+            case.nominal_s += lasted_s
+            case.nominal_alarm_s += lasted_s if alarm else 0.0
         if exposed and alarm and not was_false:
             case.false_alarm_times.append(moment.time)
         was_false = exposed and alarm
     stretches = [list(stretch) for _, stretch in groupby(moments, key=lambda moment: moment.expected)]
+    alarm_before = False
     for stretch, after in zip(stretches, [*stretches[1:], []], strict=False):
         if stretch[0].expected:
-            case.shifts.append(_score_shift(stretch, [moment for moment in after if not moment.expected]))
+            nominal_after = [moment for moment in after if not moment.expected]
+            case.shifts.append(_score_shift(stretch, nominal_after, alarm_before))
+        else:
+            alarm_before = bool(stretch[-1].reasons)
     return case
 
 
-def _score_shift(during: list[_Moment], nominal_after: list[_Moment]) -> Shift:
+def _durations(times: list[float]) -> list[float]:
+    """The time since the frame before each. A jump of the clock counts as one usual frame."""
+    steps = [later - earlier for earlier, later in pairwise(times)]
+    usual_s = min(LONGEST_FRAME_S, statistics.median_low([step for step in steps if step > 0] or [0.0]))
+    return [0.0, *(usual_s if step < 0 or is_gap(step, usual_s) else step for step in steps)][: len(times)]
+
+
+def _score_shift(during: list[_Moment], nominal_after: list[_Moment], alarm_before: bool) -> Shift:
     alarmed = [index for index, moment in enumerate(during) if moment.reasons]
     counts = Counter(reason for moment in during for reason in moment.reasons)
     recovery = next((index for index, moment in enumerate(nominal_after) if not moment.reasons), len(nominal_after))
     return Shift(
         expected=list(during[0].expected),
-        caught=len(alarmed) >= CAUGHT_SHARE * len(during),
+        caught=not alarm_before and len(alarmed) >= CAUGHT_SHARE * len(during),
+        alarm_before=alarm_before,
         named=sorted(reason for reason, count in counts.items() if count >= NAMED_SHARE * len(alarmed)),
-        delay_frames=alarmed[0] if alarmed else None,
+        delay_frames=alarmed[0] if alarmed and not alarm_before else None,
         recovery_frames=recovery if nominal_after and during[-1].reasons else None,
     )
 
@@ -113,13 +141,24 @@ def median(values: Iterable[float | None]) -> float | None:
     return statistics.median(known) if known else None
 
 
-def total(cases: list[Case]) -> Scores:
+def _judge_budget(false_alarms: int, upper_bound: float, allowed: float, too_long: bool) -> BudgetResult:
+    if too_long or false_alarms > allowed:
+        return "exceeded"
+    return "met" if upper_bound <= allowed else "undecided"
+
+
+def total(cases: list[Case], budget_per_hour: float | None = None) -> Scores:
     hits = sum(case.true_positives for case in cases)
     wrong = sum(case.false_positives for case in cases)
     missed = sum(case.false_negatives for case in cases)
     hours = sum(case.nominal_s for case in cases) / 3600
     false_alarms = sum(len(case.false_alarm_times) for case in cases)
     low, high = poisson_interval(false_alarms)
+    share = ratio(sum(case.nominal_alarm_s for case in cases), hours * 3600)
+    allowed_share, budget = None, None
+    if budget_per_hour is not None and share is not None:
+        allowed_share = min(1.0, budget_per_hour * USUAL_FALSE_ALARM_S / 3600)
+        budget = _judge_budget(false_alarms, high, budget_per_hour * hours, share > allowed_share)
     shifts = [shift for case in cases for shift in case.shifts]
     confusion: dict[str, Counter[str]] = {}
     for shift in shifts:
@@ -132,6 +171,9 @@ def total(cases: list[Case]) -> Scores:
         false_alarms=false_alarms,
         false_alarms_per_hour=ratio(false_alarms, hours),
         false_alarms_per_hour_interval=(low / hours, high / hours) if hours else None,
+        nominal_alarm_share=share,
+        allowed_alarm_share=allowed_share,
+        budget=budget,
         shifts=len(shifts),
         caught=sum(shift.caught for shift in shifts),
         median_delay_frames=median(shift.delay_frames for shift in shifts),

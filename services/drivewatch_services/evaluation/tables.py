@@ -7,6 +7,12 @@ from drivewatch_services.evaluation.safety import Safety
 from drivewatch_services.evaluation.scoring import Scores, median
 from drivewatch_services.terminal import shown, table
 
+BUDGET_RESULTS = {
+    "met": "It is met.",
+    "undecided": "This is too little driving to show that it is met.",
+    "exceeded": "It is EXCEEDED.",
+}
+
 
 def describe(result: Evaluation) -> list[str | Table]:
     parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
@@ -24,16 +30,20 @@ def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
         parts += [f"{case.name}: {note}" for note in case.notes]
         if case.unjudged_frames:
             parts.append(f"{case.name}: {case.unjudged_frames} frames could not be judged, and count as no alarm")
+        if early := sum(shift.alarm_before for shift in case.shifts):
+            parts.append(f"{case.name}: the alarm was on before {early} of its shifts, which count as not caught")
         if case.false_alarm_times:
             parts.append(f"{case.name}: false alarms at {', '.join(f'{t:.1f}' for t in case.false_alarm_times)} s")
     if interval := scores.false_alarms_per_hour_interval:
         parts.append(
             f"False alarms: {scores.false_alarms} in {scores.nominal_hours:.3g} nominal hours, "
             f"{shown(scores.false_alarms_per_hour, '.3g')} an hour "
-            f"(95% interval {interval[0]:.3g} to {interval[1]:.3g})."
-            + f" The budget is {shown(budget_per_hour)}."
-            * (budget_per_hour is not None)
+            f"(95% interval {interval[0]:.3g} to {interval[1]:.3g}). "
+            f"The alarm was on for {shown(scores.nominal_alarm_share, '.2%')} of that time."
         )
+    if scores.budget:
+        limits = f"{shown(budget_per_hour)} an hour, and {shown(scores.allowed_alarm_share, '.2%')} of the time"
+        parts.append(f"The budget is {limits}. {BUDGET_RESULTS[scores.budget]}")
     if scores.shifts:
         named = sorted({name for row in scores.confusion.values() for name in row})
         # Columns are numbered, since their names would not fit side by side.

@@ -14,7 +14,18 @@ app = typer.Typer()
 @app.command()
 def demo(seconds: Seconds = None, record: Record = None, config: Config = None) -> None:
     """Drive in the embedded world through rain and darkness, with the shipped bundle."""
-    up(config, seconds, record)
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.launcher import launch
+    from drivewatch_services.terminal import say
+
+    settings = load_settings(config, source={"seconds": seconds}, recording={"path": record})
+    if settings.source.kind != "embedded" or settings.bundle:
+        say("The demo uses neither the source nor the bundle of your settings; `drivewatch up` does.")
+        defaults = load_settings(source={"seconds": settings.source.seconds})
+        settings.bundle, settings.camera = defaults.bundle, defaults.camera
+        if settings.source.kind != "embedded":
+            settings.source = defaults.source
+    launch(settings)
 
 
 @app.command()

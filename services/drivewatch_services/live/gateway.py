@@ -5,10 +5,18 @@ from collections.abc import Sequence
 import zmq
 
 from drivewatch.bus import MAX_SUBSCRIPTION_BYTES, bind, open_socket
-from drivewatch.messages import Message
+from drivewatch.messages import Message, Status
 from drivewatch.node import Node
 from drivewatch.topics import PUBLIC
 from drivewatch.wire import pack
+
+CLEAR_FOR_S = 0.5
+
+
+def _is_outdated_clear(message: Message, now: float) -> bool:
+    """After a stall of the gateway or the proxy, what was `clear` when it was published may no longer be."""
+    clear = isinstance(message, Status) and message.state == "clear"
+    return clear and message.published is not None and now - message.published > CLEAR_FOR_S
 
 
 class Gateway(Node):
@@ -17,7 +25,7 @@ class Gateway(Node):
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for message in inbox:
-            if isinstance(message, PUBLIC):
+            if isinstance(message, PUBLIC) and not _is_outdated_clear(message, now):
                 self.socket.send_multipart(pack(message))
         return []
 

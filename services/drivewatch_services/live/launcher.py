@@ -6,6 +6,7 @@ import threading
 import webbrowser
 from contextlib import closing
 
+from drivewatch.messages import HealthAlarm
 from drivewatch.settings import Settings
 from drivewatch_services.live.narrator import Narrator
 from drivewatch_services.live.runner import stop_on_signals
@@ -29,7 +30,8 @@ def launch(settings: Settings) -> None:
                 threading.Thread(target=webbrowser.open, args=(settings.dashboard.url,), daemon=True).start()
         while system.running:
             narrator.show(system.tend())
-        narrator.show(system.end_source())
+        # The bridge goes first, and its going is no news.
+        narrator.show(message for message in system.end_source() if not isinstance(message, HealthAlarm))
         narrator.sum_up()
 
 

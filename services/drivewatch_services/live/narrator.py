@@ -51,7 +51,8 @@ class Narrator:
                 latencies = self._latencies() if isinstance(message, SceneAlarm) and message.alarm else ""
                 self._on_change(message, describe(message), _STYLES[message.state], latencies)
             elif isinstance(message, Command):
-                self.latencies_ms["command"].append(message.latency_ms)
+                if not message.dead_man:
+                    self.latencies_ms["command"].append(message.latency_ms)
                 self._on_change(message, f"car {message.mode}" + f" ({message.cause})" * bool(message.cause), "cyan")
             elif isinstance(message, Truth):
                 self._note_truth(message)

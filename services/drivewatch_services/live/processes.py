@@ -15,6 +15,7 @@ from drivewatch.settings import Settings
 from drivewatch.topics import PUBLIC, TOPIC_OF
 
 PROXY, BRIDGE, RECORDER = "proxy", "bridge", "recorder"
+HEARTBEAT_S = 0.2
 BRIDGE_TIDYING_S = 8.0
 
 
@@ -124,10 +125,15 @@ PROCESSES = {
         Process("dashboard", 1, _dashboard, tuple(TOPIC_OF.keys() - {Truth}), wanted=_shows, path="background"),
         # Not in the background: there it falls behind on a busy machine, and what it has not written can be lost.
         Process(RECORDER, 1, _recorder, tuple(TOPIC_OF), wanted=_records, every_frame=True),
-        Process(BRIDGE, 2, _bridge, (Command,)),
+        Process(BRIDGE, 2, _bridge, (Command, Verdict)),
     )
 }
 SERVICE_OF = {process.answers_with: name for name, process in PROCESSES.items() if process.answers_with}
+
+
+def answerer_of(message: Message) -> str | None:
+    """The service whose answer to a frame this message is, if it is one."""
+    return None if isinstance(message, Command) and message.dead_man else SERVICE_OF.get(type(message))
 
 
 def processes_for(settings: Settings) -> list[Process]:

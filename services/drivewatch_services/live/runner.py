@@ -11,15 +11,14 @@ from contextlib import closing
 import zmq
 
 from drivewatch.bus import LINGER_MS, Bus
-from drivewatch.messages import Frame, Heartbeat, Message, Steering, Truth
+from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering, Truth
 from drivewatch.node import Node, Sender
 from drivewatch.settings import Settings
 from drivewatch_services.live.cores import GivingWay
-from drivewatch_services.live.processes import Process, answer_times_s
+from drivewatch_services.live.processes import HEARTBEAT_S, Process, answer_times_s
 from drivewatch_services.live.proxy import run_proxy
 from drivewatch_services.live.watchdog import Watchdog
 
-HEARTBEAT_S = 0.2
 IDLE_STEP_S = 0.1
 GIVE_UP_S = 8.0
 """Beyond the time that a service may spend on one frame. Where there is a launcher, it acts first."""
@@ -51,6 +50,12 @@ def serve(process: Process, settings: Settings, stop: threading.Event, ready: Ca
         zmq.Context.instance().destroy(LINGER_MS)
 
 
+def is_outdated(message: Message, now: float, max_age_s: float) -> bool:
+    """Whether a frame, steering value or command is too old to act on. A command to stop never is."""
+    stops = isinstance(message, Command) and not message.speed_share
+    return isinstance(message, Frame | Steering) and not stops and now - message.captured > max_age_s
+
+
 def _loop(
     process: Process,
     node: Node,
@@ -68,7 +73,7 @@ def _loop(
         inbox = bus.receive(0 if stopping else min(IDLE_STEP_S, node.due - now, next_beat - now))
         now = time.monotonic()
         if not process.every_frame:
-            fresh = [m for m in inbox if not (isinstance(m, Frame | Steering) and now - m.captured > max_age_s)]
+            fresh = [m for m in inbox if not is_outdated(m, now, max_age_s)]
             bus.dropped += len(inbox) - len(fresh)
             inbox = fresh
         outbox = node.step(inbox, now)
@@ -76,11 +81,11 @@ def _loop(
         for message in (*inbox, *outbox):
             if message.frame >= 0 and not isinstance(message, Heartbeat):
                 latest = message
-        if now >= next_beat:
+        if now >= next_beat or node.finished:
             next_beat = now + HEARTBEAT_S
             watchdog.feed()
             state = {"dropped": bus.dropped + node.dropped, "starting": node.starting, "problem": node.problem}
-            outbox.append(Heartbeat(**latest.origin() | state, service=process.name))
+            outbox.append(Heartbeat(**latest.origin() | state, service=process.name, finished=node.finished))
         for message in outbox:
             if isinstance(message, Frame | Truth):
                 message.captured = now = time.monotonic()  # latencies run from publication, not from rendering

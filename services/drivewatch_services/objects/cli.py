@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from drivewatch_services.options import BundleFolder, Config, Seed, require_extra
+from drivewatch_services.options import MOST_STEPS, BundleFolder, Config, Seed, require_extra
 
 app = typer.Typer(help="Fit and evaluate the checker of false and missed boxes.", no_args_is_help=True)
 
@@ -27,9 +27,9 @@ def fit(
     train_only: Annotated[list[Path] | None, Option(help="More images for training, never held out.")] = None,
     scores: Scores = "",
     wrongly_flagged: Annotated[float, Option(min=0.001, max=0.5, help="The share of right boxes to flag.")] = 0.05,
-    steps: Annotated[int | None, Option(min=20, help="Training steps. [default: 4000]")] = None,
+    steps: Annotated[int | None, Option(min=20, max=MOST_STEPS, help="Training steps. [default: 4000]")] = None,
     views: Annotated[
-        int | None, Option(min=1, help="Views that the combined score learns from. [default: 1500]")
+        int | None, Option(min=1, max=100_000, help="Views that the combined score learns from. [default: 1500]")
     ] = None,
     seed: Seed = 0,
     replace: Annotated[bool, Option("--replace", help="Replace a detector that is already in --out.")] = False,

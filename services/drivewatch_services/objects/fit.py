@@ -5,6 +5,7 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from drivewatch.bundle import OBJECTS
 from drivewatch.errors import UserError
 from drivewatch.labelled.image import Classes, LabelledImage, class_index, classes_in, parse_classes
 from drivewatch.labelled.sets import read_labelled, split_blocks
@@ -13,6 +14,7 @@ from drivewatch_monitor.objects.scores import check_known
 from drivewatch_monitor.objects.training import networks
 from drivewatch_monitor.objects.training.detector import STEPS, adopt_detector, train_detector
 from drivewatch_monitor.objects.training.fit import VIEWS, Plan, fit_scores
+from drivewatch_services.outputs import refuse_input
 from drivewatch_services.terminal import track, warn
 
 LEAST_IMAGES = 24
@@ -54,6 +56,7 @@ def fit(request: Request) -> ObjectManifest:
         raise UserError(f"{request.model} comes trained, so it takes neither --steps nor --train-only")
     for name in listed(request.scores):
         check_known(name)
+    refuse_input(request.out / OBJECTS, [request.checkpoint, *request.data, *request.train_only])
     check_objects_destination(request.out, request.replace)
     images = read_images(request.data)
     if len(images) < LEAST_IMAGES:

@@ -8,6 +8,7 @@ from drivewatch.drives import open_drive, open_drives
 from drivewatch.manifest import Scene
 from drivewatch_monitor.scene.recalibration import NominalStretch, recalibrate
 from drivewatch_services.offline.arguments import parse_stretch
+from drivewatch_services.outputs import refuse_input
 from drivewatch_services.terminal import track, warn
 
 
@@ -17,7 +18,8 @@ def calibrate(folder: Path, out: Path, nominal: list[str], budget: float | None,
     for path, seconds in map(parse_stretch, dict.fromkeys(nominal)):
         drives = [open_drive(path, fps)] if seconds else open_drives([path], fps)
         stretches += [NominalStretch(drive, seconds) for drive in drives]
-    check_destination(out, replace)
+    refuse_input(out, [folder, *(each.drive.path for each in stretches)])
+    check_destination(out, replace, objects_from=folder)
     calibrated, alarms = recalibrate(bundle, stretches, budget, track)
     save_bundle(calibrated, out, replace, objects_from=folder)
     warn(f"{each.drive.path}: {note}" for each in stretches for note in each.drive.notes)

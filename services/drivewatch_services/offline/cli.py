@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from drivewatch.errors import UserError
 from drivewatch_services.options import (
+    MOST_STEPS,
     BundleFolder,
     Cluster,
     Config,
@@ -54,7 +55,9 @@ def fit(
         list[str] | None,
         Option(metavar="LEFT,TOP,RIGHT,BOTTOM", help="A region to ignore, in shares of the picture: 0,0.8,1,1."),
     ] = None,
-    steps: Annotated[int | None, Option(min=20, help="Training steps per network; fewer give a rougher fit.")] = None,
+    steps: Annotated[
+        int | None, Option(min=20, max=MOST_STEPS, help="Training steps per network; fewer give a rougher fit.")
+    ] = None,
     encoder_size: Annotated[int | None, Option(min=32, max=224, help="Paper: input side. [default: 64]")] = None,
     full_search: Annotated[bool, Option("--full-search", help="Paper: search its whole grid of n and β.")] = False,
     cluster: Cluster = None,
@@ -71,10 +74,16 @@ def fit(
         raise UserError("--example and --mask go with the default method")
     require_extra("train")
     from drivewatch.drives import open_drives
+    from drivewatch.drives.paths import passed_over
     from drivewatch_services.offline.arguments import parse_example, parse_masks
+    from drivewatch_services.outputs import refuse_input
+    from drivewatch_services.terminal import warn
 
     opened, masks = open_drives(drives, fps), parse_masks(mask or [])
     named = [(name, clip) for name, path in map(parse_example, example or []) for clip in open_drives([path], fps)]
+    warn(passed_over(drives))
+    for drive in [*opened, *(clip for _, clip in named)]:
+        refuse_input(out, [drive.path])
     for _, clip in named:
         if clip.path.resolve() in (drive.path.resolve() for drive in opened):
             raise UserError(f"{clip.path} is given both as a nominal drive and as an example of a shift")
@@ -84,7 +93,6 @@ def fit(
     from drivewatch_monitor.scene.training.examples import ExampleClip
     from drivewatch_services.offline.fit import fit, report
     from drivewatch_services.parallel import workers_at
-    from drivewatch_services.terminal import warn
 
     with workers_at(cluster) as workers:
         if method is Method.paper:
@@ -139,7 +147,7 @@ def replay(
     report: Report = None,
     alarms: Annotated[Path | None, Option(help="Write the alarms to this .json or .csv file.")] = None,
     fail_on_alarm: Annotated[
-        bool, Option("--fail-on-alarm", help="Status 3 on an alarm or an unjudged frame.")
+        bool, Option("--fail-on-alarm", help="Status 3 unless everything was judged, and was clear.")
     ] = False,
     replace: Replace = False,
     cluster: Cluster = None,
@@ -147,13 +155,16 @@ def replay(
     config: Config = None,
 ) -> None:
     """Judge drives, frame by frame."""
-    from drivewatch.drives import drive_paths, open_drive
+    from drivewatch.bundle import bundle_files
+    from drivewatch.drives import open_drive
+    from drivewatch.drives.paths import drive_paths, files_read_for, passed_over
     from drivewatch.messages import ObjectVerdict
     from drivewatch.settings import load_settings
     from drivewatch_services.offline.replay import Choices, Replay, before_alarm
     from drivewatch_services.offline.telling import tell, tell_all
-    from drivewatch_services.reports.export import check_output
+    from drivewatch_services.outputs import check_output
     from drivewatch_services.sources import bundle_for
+    from drivewatch_services.terminal import warn
 
     first, *others = paths = drive_paths(drives)
     if live and (jsonl or as_run or report or alarms or fail_on_alarm):
@@ -162,12 +173,12 @@ def replay(
         raise UserError("--live, --jsonl and --from-alarm take one drive, on this machine")
     if from_alarm and start is not None:
         raise UserError("give either --from or --from-alarm")
-    check_output(report, replace, (".html",))
-    check_output(alarms, replace, (".json", ".csv"))
-    if alarms and alarms.resolve() in (path.resolve().with_suffix(".csv") for path in paths):
-        raise UserError(f"{alarms} is where a drive's labels go; choose another name for --alarms")
     source = {"kind": "replay", "drive": first, "start_s": start}
     settings = load_settings(config, bundle=bundle and bundle.absolute(), source=source, camera={"fps": fps})
+    inputs = [config, *bundle_files(settings.bundle_path), *(file for path in paths for file in files_read_for(path))]
+    check_output(report, replace, (".html",), inputs)
+    check_output(alarms, replace, (".json", ".csv"), inputs)
+    warn(left_out := passed_over(drives))
     if objects and not (jsonl and settings.checks_objects and not as_run):
         raise UserError("--objects needs --jsonl and a bundle with an object detector, and goes without --as-run")
     if from_alarm:
@@ -178,7 +189,8 @@ def replay(
         bundle_for(open_drive(first, fps), settings)
         launch(settings)
         return
-    choices = Choices(as_run, objects or not jsonl, illustrated=report is not None)
+    checks_objects = fail_on_alarm or (not as_run and bool(objects or report or alarms or not jsonl))
+    choices = Choices(as_run, checks_objects, illustrated=report is not None)
     if jsonl:
         played = Replay(first, str(first), settings, choices)
         for verdict in played.verdicts():
@@ -188,5 +200,7 @@ def replay(
         tell(accounts, [], report, alarms)
     else:
         accounts = tell_all(paths, settings, choices, cluster, report, alarms)
-    if fail_on_alarm and any(account.incidents or account.notes for account in accounts):
+    doubts = [f"{account.name} is not all clear: {doubt}" for account in accounts if (doubt := account.doubt())]
+    if fail_on_alarm and (doubts or left_out):
+        warn(doubts)
         raise typer.Exit(ALARM_STATUS)

@@ -47,6 +47,7 @@ def drive(
     control = Control(0.0, 0.0)
     while observation := simulator.tick(control):
         frame, now = observation.frame, observation.frame.time
+        frame.captured = now
         verdict, steerings = monitor(frame), controller.step([frame], now)
         if not steerings:
             raise UserError(controller.problem)

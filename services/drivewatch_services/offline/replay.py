@@ -41,26 +41,30 @@ class Replay:
             self.rerun = AsRun(self.drive.recording, self.bundle)
 
     def _judged(self) -> Iterator[tuple[Frame, Verdict | ObjectVerdict, list[str] | None]]:
-        if self.rerun:
-            yield from ((frame, verdict, None) for frame, verdict in self.rerun.verdicts())
-            return
-        judge, sender = TimedMonitor(self.bundle), Sender("object-checker/replay")
         checker = checker_for(self.settings) if self.choices.objects and self.settings.checks_objects else None
+        sender = Sender("object-checker/replay")
+        if self.rerun:
+            for frame, verdict in self.rerun.verdicts():
+                yield frame, verdict, None
+                if checker and (checked := signed(sender, checker.verdict, frame)):
+                    yield frame, checked, None
+            return
+        judge = TimedMonitor(self.bundle)
         for sample in self.drive.samples():
             frame = judge.frame_of(sample)
             yield frame, judge(frame), sample.shift
-            if checker and (verdict := signed(sender, checker.verdict, sample.frame)):
-                yield sample.frame, verdict, None
+            if checker and (checked := signed(sender, checker.verdict, sample.frame)):
+                yield sample.frame, checked, None
 
     def verdicts(self) -> Iterator[Verdict | ObjectVerdict]:
         account, start_s = self.accountant.account, self.settings.source.start_s
         for frame, verdict, shift in self._judged():
-            if frame.time >= start_s:
+            if frame.time >= start_s or not start_s:
                 self.accountant.note(frame, verdict, shift)
                 yield verdict
         if not account.frames:
             raise UserError(f"{account.name} ends before {start_s:g} s")
-        account.notes = (self.rerun or self.drive).notes
+        account.notes = [*(self.rerun or self.drive).notes, *self.accountant.unfinished_starts()]
 
 
 def account_of(path: Path, name: str, settings: Settings, choices: Choices) -> Account:

@@ -60,6 +60,8 @@ class Account:
     without_speed: int = 0
     """Frames for which `frozen` could not be checked."""
     looks: int = 0
+    skipped: int = 0
+    """Frames that a live monitor left out, or that the drive lacks."""
     times: array[float] = field(default_factory=lambda: array("d"))
     curves: dict[str, Curve] = field(default_factory=dict)
     shifts: list[tuple[float, float, str]] = field(default_factory=list)
@@ -68,6 +70,15 @@ class Account:
 
     def alarms(self, checker: Checker | None = None) -> list[Incident]:
         return [each for each in self.incidents if each.state == "alarm" and checker in (None, each.checker)]
+
+    def doubt(self) -> str:
+        """The first reason why the drive is not all clear; empty if all of it was judged, and was clear."""
+        if self.incidents:
+            first = self.incidents[0]
+            return f"{first.checker} {first.state} at {first.start_s:.2f} s"
+        if self.notes:
+            return self.notes[0]
+        return f"{self.skipped} frames were not judged" if self.skipped else ""
 
     def totals(self) -> str:
         share = sum(each.verdicts for each in self.alarms("scene")) / max(1, self.frames)
@@ -84,12 +95,21 @@ class Accountant:
         sheet = bundle.files.get(NOMINAL_SHEET) if illustrated else None
         self.nominal = NominalSheet(sheet, bundle.manifest.camera) if sheet else None
         self.open: dict[Checker, Incident] = {}
+        self.started: dict[tuple[Checker, str], bool] = {}
+        """For each checker and run, whether its latest verdict was past `starting`."""
         self.stride, self.plotted, self.shift = 1, 0, ""
+
+    def unfinished_starts(self) -> list[str]:
+        names = {"scene": "scene monitor", "objects": "object checker"}
+        checkers = dict.fromkeys(names[checker] for (checker, _), started in self.started.items() if not started)
+        return [f"a run ended while the {checker} was still starting" for checker in checkers]
 
     def note(self, frame: Frame, verdict: Verdict | ObjectVerdict, shift: list[str] | None = None) -> None:
         checker: Checker = "scene" if isinstance(verdict, Verdict) else "objects"
+        self.started[checker, verdict.run_id] = verdict.state != "starting"
         if isinstance(verdict, Verdict):
             self.account.frames += 1
+            self.account.skipped += verdict.skipped
             self.account.without_speed += FROZEN in verdict.unchecked
             if self.illustrated:
                 self._plot(verdict, "+".join(shift or []))

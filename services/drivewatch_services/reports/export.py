@@ -5,22 +5,10 @@ import io
 import json
 from pathlib import Path
 
-from drivewatch.errors import UserError
 from drivewatch_services.reports.account import Account
 
 COLUMNS = ("drive", "checker", "state", "start_s", "end_s", "first_frame", "last_frame", "reasons")
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def check_output(path: Path | None, replace: bool, suffixes: tuple[str, ...]) -> None:
-    """Before the long work."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"{path} must end in {' or '.join(suffixes)}")
-    if path.is_dir() or (path.exists() and not replace):
-        raise UserError(f"{path} already exists; choose another name, or pass --replace")
-    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 def _as_text(cell: object) -> object:

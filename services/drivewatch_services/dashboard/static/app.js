@@ -1,5 +1,5 @@
 // Asks for the state a few times a second and draws it. Text goes in through textContent alone.
-const POLL_MS = 100, ANSWER_MS = 1200, SILENT_S = 1.4, FRAME_STALE_S = 1, PLOT_S = 20, GRID_OPACITY = 0.3;
+const POLL_MS = 100, CURRENT_MS = 500, ANSWER_MS = 1200, SILENT_S = 1.4, FRAME_STALE_S = 1, PLOT_S = 20, GRID_OPACITY = 0.3;
 const TONES = {
   clear: "good", driving: "good", running: "good", alarm: "bad", stopped: "bad", dead: "bad", starting: "", off: "",
 };
@@ -24,28 +24,31 @@ function tile(id, state, detail = "") {
   setText(node.querySelector("span"), detail);
 }
 
-function statusTile(id, message, describe) {
+// `late` says that the service owes an answer or a heartbeat. That takes the green away, and leaves an alarm standing.
+function statusTile(id, message, late, describe) {
   if (!message) tile(id, "starting", "nothing heard yet");
   else if (message.age_s > SILENT_S) tile(id, "unavailable", `silent for ${message.age_s.toFixed(0)} s`);
+  else if (late && toneOf(message.state) === "good") tile(id, "unavailable", "its service is not answering");
   else tile(id, message.state, describe(message) || message.problem);
 }
 
-function drawTiles({ topics, services }) {
+function drawTiles({ topics, services, late }) {
   const frame = topics["camera.frame"], command = topics["control.command"];
   const unchecked = topics["ood.verdict"]?.unchecked.includes("frozen") ? "no speed, so frozen is not checked" : "";
-  statusTile("#scene", topics["alarm.ood"], (alarm) => alarm.reasons.join(", ") || alarm.problem || unchecked);
-  statusTile("#objects", topics["alarm.objects"], (alarm) => [
+  statusTile("#scene", topics["alarm.ood"], late.includes("scene-monitor"), (alarm) => alarm.reasons.join(", ") || alarm.problem || unchecked);
+  statusTile("#objects", topics["alarm.objects"], late.includes("object-checker"), (alarm) => [
     ...alarm.false_boxes.map((box) => `false ${box.label}`), ...alarm.missed_boxes.map((box) => `missed ${box.label}`),
   ].join(", "));
   if (frame && !services["object-checker"]) tile("#objects", "off", "no object checker has been heard");
-  statusTile("#health", topics["alarm.health"], (alarm) => [
+  statusTile("#health", topics["alarm.health"], late.includes("health"), (alarm) => [
     ...alarm.dead.map((name) => `${name} is dead`), ...alarm.stale.map((name) => `${name} is stale`),
     ...alarm.over_budget.map((name) => `${name} is over budget`),
     ...Object.entries(alarm.problems).map(([name, problem]) => `${name}: ${problem}`),
   ].join("; "));
   const speed = frame?.speed_mps == null ? "" : `${(3.6 * frame.speed_mps).toFixed(0)} km/h`;
   if (frame && !frame.steerable) tile("#car", "off", "drivewatch only watches");
-  else statusTile("#car", command && { ...command, state: command.mode }, () => [speed, command.cause].filter(Boolean).join(", "));
+  else statusTile("#car", command && { ...command, state: command.mode }, late.includes("supervisor"),
+    () => [speed, command.cause].filter(Boolean).join(", "));
   setText($("#clock"), frame ? `${frame.source} · ${frame.time.toFixed(1)} s · frame ${frame.frame}` : "");
 }
 
@@ -158,7 +161,9 @@ function drawOffline() {
 }
 
 for (;;) {
+  const outdated = setTimeout(drawOffline, CURRENT_MS);
   const state = await fetch("state", { signal: AbortSignal.timeout(ANSWER_MS) }).then((answer) => answer.json()).catch(() => null);
+  clearTimeout(outdated);
   $("#offline").hidden = state !== null;
   document.body.classList.toggle("offline", state === null);
   if (state === null) drawOffline();

@@ -1,0 +1,35 @@
+"""The steering that the car comes to rest on when the steering network cannot be trusted."""
+
+from collections import deque
+from statistics import fmean
+
+from drivewatch.messages import Steering, Verdict
+
+HELD_OVER_S = 1.0
+KEPT_FRAMES = 240
+
+
+class SteeringHold:
+    """Trusts the steering of a frame only if that frame's own verdict is `clear`. Either may arrive first."""
+
+    def __init__(self) -> None:
+        self.steerings: deque[Steering] = deque(maxlen=KEPT_FRAMES)
+        self.clear_frames: deque[int] = deque(maxlen=KEPT_FRAMES)
+        self.trusted: deque[Steering] = deque(maxlen=KEPT_FRAMES)
+
+    def note_steering(self, steering: Steering) -> None:
+        (self.trusted if steering.frame in self.clear_frames else self.steerings).append(steering)
+
+    def note_verdict(self, verdict: Verdict) -> None:
+        while self.steerings and self.steerings[0].frame <= verdict.frame:
+            steering = self.steerings.popleft()
+            if verdict.state == "clear" and steering.frame == verdict.frame:
+                self.trusted.append(steering)
+        if verdict.state == "clear":
+            self.clear_frames.append(verdict.frame)
+
+    def steering(self) -> float:
+        """The mean of the last trusted second: a road bends slowly, so it keeps the lane while the car brakes."""
+        if not self.trusted:
+            return 0.0
+        return fmean(each.steering for each in self.trusted if each.time > self.trusted[-1].time - HELD_OVER_S)

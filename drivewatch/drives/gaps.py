@@ -1,0 +1,66 @@
+"""Finding gaps in a drive's clock or numbering."""
+
+import statistics
+from collections import deque
+from itertools import pairwise
+
+GAP_STEPS = 2.5
+"""A step is a gap if it is this many times as long as the usual one."""
+RECENT_STEPS = 31
+
+
+def is_gap(step: float, usual_step: float) -> bool:
+    return step > GAP_STEPS * usual_step
+
+
+class VideoClock:
+    """Turns a video's timestamps into times that rise from 0, and notes where they jump."""
+
+    def __init__(self, fps: float) -> None:
+        self.steps_s = deque([1 / fps], maxlen=RECENT_STEPS)
+        self.start: float | None = None
+        """The timestamp that stands for time 0."""
+        self.time = 0.0
+        self.gaps: list[tuple[float, float]] = []
+        self.restarts: list[float] = []
+
+    def tick(self, timestamp: float) -> float:
+        """The time of the next frame. A clock that runs backwards goes on from where it was; a gap is kept."""
+        if self.start is None:
+            self.start = timestamp
+            return 0.0
+        step_s, usual_s = timestamp - self.start - self.time, statistics.median_low(self.steps_s)
+        if step_s < 0:
+            self.start += step_s - usual_s
+            if is_gap(-step_s, usual_s):  # a smaller step is a muxer's jitter
+                self.restarts.append(self.time)
+        elif step_s > 0:
+            self.steps_s.append(step_s)
+            if is_gap(step_s, usual_s):
+                self.gaps.append((self.time, step_s))
+        self.time = timestamp - self.start
+        return self.time
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.gaps:
+            time, length_s = self.gaps[0]
+            notes.append(f"gap: there is no frame for {length_s:.2f} s after {time:.2f} s{_and_more(len(self.gaps))}")
+        if self.restarts:
+            more = _and_more(len(self.restarts))
+            notes.append(f"its clock restarts after {self.restarts[0]:.2f} s{more}; the frames go on from there")
+        return notes
+
+
+def numbering_notes(numbers: list[int]) -> list[str]:
+    """Notes the gaps in the rising numbers of a folder's file names."""
+    steps = [later - earlier for earlier, later in pairwise(numbers)]
+    usual = statistics.median_low(steps) if steps else 0
+    gaps = [index for index, step in enumerate(steps) if usual > 0 and is_gap(step, usual)]
+    if not gaps:
+        return []
+    return [f"gap: its images' numbers skip from {numbers[gaps[0]]} to {numbers[gaps[0] + 1]}{_and_more(len(gaps))}"]
+
+
+def _and_more(count: int) -> str:
+    return f", and in {count - 1} more places" if count > 2 else ", and once more" if count == 2 else ""
