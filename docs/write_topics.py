@@ -16,9 +16,9 @@ Subscribe to the gateway, `tcp://127.0.0.1:5556` by default, with a ZMQ SUB sock
 and a msgpack map. Subscriptions are prefixes, so `alarm.` gives every alarm. The gateway relays the public topics one
 way. The others stay on the inner bus, and appear in recordings.
 
-Alarm topics repeat each second, so treat more than 1.5 s of silence as `unavailable`. ZMQ queues what you have not read, so
-empty the queue after slow work, as the README's example does. Later releases may add topics and
-fields; ignore those that you do not know. Times are in seconds unless the name says otherwise.
+Alarm topics repeat each second, so treat more than 1.5 s of silence as `unavailable`. ZMQ queues what you have not
+read, so empty the queue after slow work, as the README's example does. Later releases may add topics and fields;
+ignore those that you do not know. Times are in seconds unless the name says otherwise.
 """
 
 
