@@ -7,7 +7,9 @@ COPY pyproject.toml README.md LICENSE ./
 COPY configs configs
 COPY controller controller
 COPY drivewatch drivewatch
+COPY evaluation evaluation
 COPY monitor monitor
+COPY pipeline pipeline
 COPY services services
 COPY sim_bridge sim_bridge
 RUN pip install --no-cache-dir ".[carla]"

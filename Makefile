@@ -22,7 +22,7 @@ docs: .venv/.base
 
 # Rebuilds the scene encoder's pretrained trunk.
 trunk: .venv/.extras
-	$(BIN)/python -m drivewatch_monitor.scene.training.trunk
+	$(BIN)/python -m drivewatch_monitor.training.scene.trunk
 
 # Rebuilds the shipped bundle.
 bundle: .venv/.extras

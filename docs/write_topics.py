@@ -1,12 +1,25 @@
-"""Prints topics.md from the topic table and the message models. `make docs` runs it."""
+"""Prints topics.md from the message models. `make docs` runs it."""
 
 from typing import Any
 
 from pydantic import BaseModel
 
-from drivewatch.messages import CheckedBox, Evidence, Message, MissedBox, StandingAlarm
-from drivewatch.topics import TOPICS
+from drivewatch.messages import MODELS, Assessment, CheckedBox, Evidence, Message, MissedBox, StandingAlarm
+from drivewatch.topics import is_public
 
+REPEATED = "on change, and each second"
+SENT = {
+    "ood.verdict": "for each judged frame",
+    "alarm.ood": REPEATED,
+    "objects.verdict": "at `objects.rate_hz`",
+    "alarm.objects": REPEATED,
+    "alarm.health": REPEATED,
+    "camera.frame": "every frame",
+    "sim.truth": "before every frame of a simulator",
+    "control.steering": "for each frame that can be steered",
+    "control.command": "with each steering value, and when the mode changes",
+    "service.heartbeat": "five times a second, from each service",
+}
 INTRODUCTION = """\
 # Topics and messages
 
@@ -38,18 +51,20 @@ def fields(model: type[BaseModel], without: type[BaseModel] | None = None) -> st
     rows = [
         f"| `{name}` | {type_of(schema)} | {schema.get('description', '')} |"
         for name, schema in model.model_json_schema(mode="serialization")["properties"].items()
-        if without is None or name not in without.model_fields
+        if without is None or name not in without.model_fields | without.model_computed_fields
     ]
     return "\n".join(["| Field | Type | Meaning |", "|---|---|---|", *rows, ""])
 
 
 def page() -> str:
-    topics = sorted(TOPICS.values(), key=lambda topic: not topic.public)
-    rows = [f"| `{each.name}` | {'yes' if each.public else 'no'} | {each.when} |" for each in topics]
+    assert SENT.keys() == MODELS.keys()
+    rows = [f"| `{topic}` | {'yes' if is_public(topic) else 'no'} | {when} |" for topic, when in SENT.items()]
     parts = [INTRODUCTION, "\n".join(["| Topic | Public | Sent |", "|---|---|---|", *rows, ""])]
     parts += ["## In every message\n", fields(Message)]
-    for topic in topics:
-        parts += [f"## {topic.name}\n", fields(topic.model, without=Message)]
+    parts += ["## In every monitor's verdict and alarm\n", fields(Assessment, without=Message)]
+    for topic in SENT:
+        shared = Assessment if issubclass(MODELS[topic], Assessment) else Message
+        parts += [f"## {topic}\n", fields(MODELS[topic], without=shared)]
     for model in (Evidence, StandingAlarm, CheckedBox, MissedBox):
         parts += [f"## {model.__name__}\n", fields(model)]
     return "\n".join([*parts, "A Box has `label`, `left`, `top`, `right` and `bottom`, in the frame's pixels."])

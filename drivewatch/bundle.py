@@ -12,7 +12,8 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from drivewatch.errors import UserError, explain
-from drivewatch.manifest import FORMAT_VERSION, Manifest, Section
+from drivewatch.manifest import FORMAT_VERSION, OBJECTS, Manifest, Section
+from drivewatch.models import InputSpec, ModelPart
 
 MANIFEST, CHECKSUM = "manifest.json", "checksum"
 SCENE_MODEL = "scene.onnx"
@@ -20,26 +21,50 @@ SCENE_TRUNK = "scene-trunk.onnx"
 SCENE_CALIBRATION = "scene-calibration.npz"
 CONTROLLER_MODEL = "controller.onnx"
 NOMINAL_SHEET = "nominal.jpg"
-OBJECTS = "objects"
-"""The folder of the object checker, which is fitted and replaced by itself."""
+CONTROLLER_INPUT = InputSpec((200, 66), rows=(0.38, 0.92), colour="yuv")
+"""DAVE-II's input, as NVIDIA gives it: the road without the sky."""
 
 M = TypeVar("M", bound=Section)
 
 
 @dataclass(frozen=True)
+class ScenePart(ModelPart):
+    """The scene monitor's part of a bundle. `calibrate` replaces its calibration, and leaves its models alone."""
+
+    trunk: bytes | None
+    """The pretrained layers whose features `model` reads; None if `model` reads the image itself."""
+    calibration: bytes
+
+
+@dataclass(frozen=True)
 class Bundle:
+    """A bundle's manifest and files, and the parts that they make up."""
+
     manifest: Manifest
     files: dict[str, bytes]
+
+    @property
+    def scene(self) -> ScenePart:
+        scene, files = self.manifest.scene, self.files
+        spec = InputSpec(scene.view, masks=tuple(scene.masks))
+        return ScenePart(files[SCENE_MODEL], spec, files.get(SCENE_TRUNK), files[SCENE_CALIBRATION])
+
+    @property
+    def controller(self) -> ModelPart | None:
+        return ModelPart(self.files[CONTROLLER_MODEL], CONTROLLER_INPUT) if self.manifest.controller else None
 
 
 def load_bundle(folder: Path) -> Bundle:
     if (folder / OBJECTS).is_dir() and not (folder / MANIFEST).exists():
         raise UserError(f"{folder} holds an object detector but no scene monitor; add one with `drivewatch fit`")
     manifest = read_manifest(folder, Manifest)
-    names = [SCENE_MODEL, SCENE_CALIBRATION, *[CONTROLLER_MODEL] * bool(manifest.controller)]
+    names = [SCENE_MODEL, SCENE_CALIBRATION]
+    if manifest.controller:
+        names.append(CONTROLLER_MODEL)
     if manifest.scene.pretrained:
         names.append(SCENE_TRUNK)
-    names += [NOMINAL_SHEET] * (NOMINAL_SHEET in manifest.sha256)
+    if NOMINAL_SHEET in manifest.sha256:
+        names.append(NOMINAL_SHEET)
     return Bundle(manifest, read_files(folder, names, manifest.sha256))
 
 

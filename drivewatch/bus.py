@@ -1,5 +1,6 @@
 """A service's connection to the proxy."""
 
+import logging
 import math
 import secrets
 import time
@@ -10,11 +11,12 @@ from socket import socket as Unix
 import zmq
 
 from drivewatch.errors import UserError
-from drivewatch.messages import Frame, Message, Truth
+from drivewatch.messages import Frame, Message
 from drivewatch.settings import BusSettings
-from drivewatch.topics import TOPIC_OF
+from drivewatch.topics import FRAME, TRUTH
 from drivewatch.wire import MAX_MESSAGE_BYTES, pack, unpack
 
+log = logging.getLogger(__name__)
 Socket = zmq.Socket[bytes]
 QUEUE_MESSAGES = 50
 KERNEL_BUFFER_BYTES = 128 * 1024
@@ -43,8 +45,9 @@ def bind(socket: Socket, address: str, max_message_bytes: int) -> Socket:
                     raise zmq.ZMQError(zmq.EADDRINUSE)
         socket.bind(address)
     except zmq.ZMQError as error:
-        hint = ". Is another drivewatch running? A second one needs its own [bus] addresses"
-        reason = zmq.strerror(error.errno or 0) + hint * (error.errno == zmq.EADDRINUSE)
+        reason = zmq.strerror(error.errno or 0)
+        if error.errno == zmq.EADDRINUSE:
+            reason += ". Is another drivewatch running? A second one needs its own [bus] addresses"
         raise UserError(f"cannot listen on {address}: {reason}") from error
     return socket
 
@@ -53,29 +56,29 @@ class Bus:
     def __init__(
         self,
         settings: BusSettings,
-        models: Collection[type[Message]],
-        every_frame: bool = False,
+        topics: Collection[str],
+        every_message: bool = False,
         patience_s: float = HANDSHAKE_S,
     ) -> None:
         """Returns once messages flow both ways.
 
-        Frames have a socket of their own, where a backlog cannot crowd out alarms, and only the newest is handed
-        over. With `every_frame` all messages share one deep queue instead, and keep their order.
+        Frames have a socket of their own, where a backlog cannot crowd out alarms, and only each stream's newest
+        is handed over. With `every_message` all messages share one deep queue instead, and keep their order.
         """
-        self.models, self.every_frame = set(models), every_frame
+        self.topics, self.every_message = set(topics), every_message
         self.dropped = 0
-        self.newest: dict[tuple[str, type[Message]], int] = {}
+        self.newest: dict[tuple[str, str], int] = {}
         self.publisher = open_socket(zmq.PUB)
         self.publisher.immediate = 1  # else what is sent while the proxy is down arrives late
         self.publisher.connect(settings.publish)
         self.early: list[list[bytes]] = []
         self.poller = zmq.Poller()
         self.subscribers: list[Socket] = []
-        groups = [self.models] if every_frame else [self.models & {Frame, Truth}, self.models - {Frame, Truth}]
+        groups = [self.topics] if every_message else [self.topics & {FRAME, TRUTH}, self.topics - {FRAME, TRUTH}]
         for group in [group for group in groups if group] or [set()]:
-            socket = open_socket(zmq.SUB, 2000 if every_frame else QUEUE_MESSAGES)
-            for model in group:
-                socket.subscribe(TOPIC_OF[model])
+            socket = open_socket(zmq.SUB, 2000 if every_message else QUEUE_MESSAGES)
+            for topic in group:
+                socket.subscribe(topic)
             socket.connect(settings.subscribe)
             self.subscribers.append(socket)
             self.poller.register(socket, zmq.POLLIN)
@@ -118,18 +121,22 @@ class Bus:
             if parts[0].startswith(b"sync."):
                 continue
             try:
-                messages.append(self._in_order(unpack(parts)))
-            except ValueError:
+                message = self._in_order(unpack(parts))
+            except ValueError as error:
                 self.dropped += 1
-        if self.every_frame:
+                log.debug("dropped a message: %.200s", error)
+                continue
+            if message.topic in self.topics:  # a subscription is only a prefix
+                messages.append(message)
+        if self.every_message:
             return messages
-        # Of each run, so that a second source cannot hide behind the first.
-        newest = {message.run_id: message for message in messages if isinstance(message, Frame)}
-        return [message for message in messages if not isinstance(message, Frame) or message is newest[message.run_id]]
+        # Of each run too, so that a second source cannot hide behind the first.
+        newest = {(frame.stream, frame.run_id): frame for frame in messages if isinstance(frame, Frame)}
+        return [m for m in messages if not isinstance(m, Frame) or m is newest[m.stream, m.run_id]]
 
     def _in_order(self, message: Message) -> Message:
         """Raises ValueError for a repeat, a straggler, or a stamp from the future, which would never grow old."""
-        key = (message.sender, type(message))
+        key = (message.sender, message.topic)
         if message.seq <= self.newest.get(key, -1) or message.captured > time.monotonic():
             raise ValueError("out of order")
         self.newest.pop(key, None)

@@ -8,13 +8,13 @@ import zmq
 
 from drivewatch.bus import Socket, open_socket
 from drivewatch.errors import UserError
-from drivewatch.messages import HealthAlarm, ObjectAlarm, SceneAlarm
+from drivewatch.messages import Alarm, HealthAlarm, SceneAlarm
 from drivewatch.wire import unpack
 
 SILENCE_S = 1.35
 """Alarm states repeat each second, so a longer silence means that something is down."""
 POLL_MS = 50
-AnyAlarm = SceneAlarm | ObjectAlarm | HealthAlarm
+AnyAlarm = Alarm | HealthAlarm
 
 
 class _Mailbox:
@@ -22,9 +22,12 @@ class _Mailbox:
 
     def __init__(self) -> None:
         self.changed, self.closed = threading.Condition(), False
-        self.waiting: dict[type[AnyAlarm], AnyAlarm] = {}
-        # Not every run has an object checker, so its silence counts once it has been heard.
-        self.heard: dict[type[AnyAlarm], float] = dict.fromkeys((SceneAlarm, HealthAlarm), time.monotonic())
+        self.waiting: dict[tuple[str, str], AnyAlarm] = {}
+        self.heard: dict[tuple[str, str], tuple[float, AnyAlarm]] = {}
+        """By topic and vehicle: when it was last heard, and what stands for its silence."""
+        # Not every run has other monitors, so their silence counts once they have been heard.
+        for expected in (SceneAlarm(state="unavailable"), HealthAlarm(state="unavailable")):
+            self.heard[expected.topic, ""] = time.monotonic(), expected
 
     def fill(self, socket: Socket) -> None:
         with socket:
@@ -44,16 +47,27 @@ class _Mailbox:
                 except ValueError:
                     continue  # such as a topic that a later release adds
                 if isinstance(message, AnyAlarm):
-                    self.waiting[type(message)], self.heard[type(message)] = message, time.monotonic()
+                    self._note(message)
             self.changed.notify()
+
+    def _note(self, message: AnyAlarm) -> None:
+        key = (message.topic, "")
+        silence: AnyAlarm = HealthAlarm(state="unavailable")
+        if isinstance(message, Alarm):
+            silence = type(message)(monitor=message.monitor, vehicle=message.vehicle, state="unavailable")
+            if message.frame >= 0:  # before its first frame, a monitor knows of no vehicle
+                self.heard.pop(key, None)
+                self.waiting.pop(key, None)
+                key = (message.topic, message.vehicle)
+        self.waiting[key], self.heard[key] = message, (time.monotonic(), silence)
 
     def take(self) -> AnyAlarm:
         """Waits for a state. Topics take turns, so that a busy one hides no other."""
         with self.changed:
             while True:
-                for model, when in self.heard.items():
+                for key, (when, silence) in self.heard.items():
                     if time.monotonic() - when > SILENCE_S:
-                        self.waiting[model], self.heard[model] = model(state="unavailable"), time.monotonic()
+                        self.waiting[key], self.heard[key] = silence.model_copy(), (time.monotonic(), silence)
                 if self.waiting:
                     return self.waiting.pop(next(iter(self.waiting)))
                 self.changed.wait(POLL_MS / 1000)

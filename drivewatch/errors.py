@@ -6,6 +6,10 @@ from pydantic import ValidationError
 class UserError(Exception):
     """Bad input or set-up. The command line prints the message alone, without a traceback."""
 
+    def naming(self, subject: str) -> str:
+        """Returns the message, with the subject in front unless it is in there already."""
+        return str(self) if subject in str(self) else f"{subject}: {self}"
+
 
 def explain(error: ValidationError) -> str:
     """Name each offending key by its dotted path."""

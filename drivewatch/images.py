@@ -1,4 +1,4 @@
-"""Pictures are BGR arrays in memory, and JPEG on the bus and in recordings."""
+"""Images are BGR arrays in memory, and JPEG on the bus and in recordings."""
 
 import io
 import struct
@@ -32,11 +32,11 @@ def encode(image: Image, quality: int = 95) -> bytes:
 
 def check_size(size: Size) -> None:
     if size[0] * size[1] > MOST_PIXELS:
-        raise ValueError(f"the picture is {size[0]}x{size[1]}, which is larger than 3840x2160")
+        raise ValueError(f"the image is {size[0]}x{size[1]}, which is larger than 3840x2160")
 
 
 def _read_header(data: bytes) -> tuple[str | None, Size]:
-    """The format and size that a file declares. A tiny one can declare a picture that would fill the memory."""
+    """The format and size that a file declares. A tiny one can declare an image that would fill the memory."""
     for reader in _HEADER_READERS:
         try:
             header = reader(io.BytesIO(data))
@@ -44,7 +44,7 @@ def _read_header(data: bytes) -> tuple[str | None, Size]:
             continue
         check_size(header.size)
         return header.format, header.size
-    raise ValueError("the picture cannot be decoded" if data else "the picture is empty")
+    raise ValueError("the image cannot be decoded" if data else "the image is empty")
 
 
 def _decode_pixels(data: bytes, flags: int) -> Image:
@@ -53,12 +53,12 @@ def _decode_pixels(data: bytes, flags: int) -> Image:
     except cv2.error:
         image = None
     if image is None:
-        raise ValueError("the picture cannot be decoded")
+        raise ValueError("the image cannot be decoded")
     return image
 
 
 def decode(data: bytes) -> Image:
-    """Raises ValueError for data that is empty, cut short, too large or no picture."""
+    """Raises ValueError for data that is empty, cut short, too large or no image."""
     _read_header(data)
     return _decode_pixels(data, cv2.IMREAD_COLOR)
 
@@ -83,19 +83,19 @@ def check_shape(size: Size, camera: Size) -> None:
     if not same_shape(size, camera):
         raise ValueError(
             f"the frame is {size[0]}x{size[1]}, another shape than the bundle's {camera[0]}x{camera[1]} camera; "
-            "a bundle serves one shape of picture"
+            "a bundle serves one shape of image"
         )
 
 
 def decode_as(data: bytes, camera: Size) -> Image:
-    """The picture at the camera's size. Raises ValueError if it is unreadable or of another shape."""
+    """The image at the camera's size. Raises ValueError if it is unreadable or of another shape."""
     image = decode(data)
     check_shape(size_of(image), camera)
     return resize(image, camera)
 
 
 def decode_small(data: bytes, camera: Size, size: Size) -> Image:
-    """The picture at `size`. It raises as `decode_as` does, but decodes no more of a JPEG's detail than it needs."""
+    """The image at `size`. It raises as `decode_as` does, but decodes no more of a JPEG's detail than it needs."""
     kind, (width, height) = _read_header(data)
     if kind != "JPEG":
         return resize(decode_as(data, camera), size)
@@ -103,13 +103,13 @@ def decode_small(data: bytes, camera: Size, size: Size) -> Image:
     reduction = min(width // size[0], height // size[1])
     flags = next((flags for factor, flags in _REDUCTIONS.items() if factor <= reduction), cv2.IMREAD_COLOR)
     image = _decode_pixels(data, flags | cv2.IMREAD_IGNORE_ORIENTATION)
-    while image.shape[0] >= 2 * size[1]:  # a tall picture, which `resize` would alias
+    while image.shape[0] >= 2 * size[1]:  # a tall image, which `resize` would alias
         image = cv2.resize(image, (image.shape[1], image.shape[0] // 2))
     return resize(image, size)
 
 
 def encode_for(image: Image, size: Size | None) -> bytes:
-    """A JPEG for `decode_small` to read at `size`: a much larger picture is halved first. None keeps every pixel."""
+    """A JPEG for `decode_small` to read at `size`: a much larger image is halved first. None keeps every pixel."""
     while size and image.shape[1] >= 4 * size[0] and image.shape[0] >= 4 * size[1]:
         image = resize(image, (image.shape[1] // 2, image.shape[0] // 2))
     return encode(image)

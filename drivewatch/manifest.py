@@ -5,18 +5,21 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 FORMAT_VERSION = 2
-DETECTOR = "detector"
+OBJECTS = "objects"
+"""The folder of a bundle's object checker, which is fitted and replaced by itself."""
+OOD_DETECTOR = "detector"
 UNKNOWN, FROZEN = "unknown", "frozen"
-RESERVED_NAMES = frozenset({DETECTOR, UNKNOWN, FROZEN})
+RESERVED_NAMES = frozenset({OOD_DETECTOR, UNKNOWN, FROZEN})
 SCENE, ROAD = "scene distance", "road distance"
 """The default encoder's units that are distances from nominal."""
-REPEATED_PICTURE, STALE_PICTURE, PICTURE_JUMP = "repeated picture", "stale picture", "picture jump"
+REPEATED_IMAGE, STALE_IMAGE, IMAGE_JUMP = "repeated image", "stale image", "image jump"
 """Channels that are rules, and so are in no manifest."""
 DISCRIMINANT = " discriminant"
 """Ends the name of a unit that is a linear discriminant."""
+Device = Literal["cpu", "cuda"]
 Method = Literal["default", "paper"]
 Region = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the picture."""
+"""Left, top, right and bottom, as shares of the image."""
 
 
 class Section(BaseModel):
@@ -55,7 +58,7 @@ class Scene(Section):
     pretrained: bool = Field(
         False, description="The encoder starts with the trunk, as the default one of format 2 does"
     )
-    masks: list[Region] = Field([], description="Parts of the picture that are painted over before it is judged")
+    masks: list[Region] = Field([], description="Parts of the image that are painted over before it is judged")
     examples: dict[str, int] = Field({}, description="For each name that example clips taught, their frames")
     view: tuple[int, int]
     window: int = Field(ge=1)
@@ -67,10 +70,10 @@ class Scene(Section):
     @property
     def factors(self) -> set[str]:
         """The names that its reasoners can give."""
-        return {channel.part_of or name for name, channel in self.channels.items()} - {DETECTOR}
+        return {channel.part_of or name for name, channel in self.channels.items()} - {OOD_DETECTOR}
 
 
-class Controller(Section):
+class ControllerTraining(Section):
     steps: int
     held_out_error: float = Field(description="Mean absolute steering error on held-out frames")
 
@@ -88,5 +91,5 @@ class Manifest(Section):
     drives: list[FittedDrive]
     factor_ranges: dict[str, tuple[float, float]]
     scene: Scene
-    controller: Controller | None = None
+    controller: ControllerTraining | None = None
     sha256: dict[str, str] = {}

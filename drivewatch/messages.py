@@ -1,16 +1,25 @@
 """Every message on the bus. Times are in seconds unless the name says otherwise."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, computed_field
 
+from drivewatch import topics
+
 State = Literal["starting", "clear", "alarm", "unavailable"]
 Mode = Literal["starting", "driving", "slowed", "stopped", "creeping"]
-
+DEFAULT_VEHICLE, DEFAULT_CAMERA = "ego", "front"
 NO_COMMANDS = "no commands"
 """The cause of a stop by the bridge's dead-man brake."""
 DONT_CARE = "DontCare"
 """The label of a region in which nothing counts: KITTI's own, VOC's `difficult` and COCO's crowds."""
+
+
+class Stream(NamedTuple):
+    """The frames of one camera of one vehicle."""
+
+    vehicle: str = DEFAULT_VEHICLE
+    camera: str = DEFAULT_CAMERA
 
 
 class Part(BaseModel):
@@ -18,7 +27,13 @@ class Part(BaseModel):
 
 
 class Message(Part):
+    """The fields that every message has."""
+
+    TOPIC: ClassVar[str] = ""
+
     version: Literal[1] = 1
+    vehicle: str = Field(DEFAULT_VEHICLE, max_length=64, description="The vehicle that this is about")
+    camera: str = Field(DEFAULT_CAMERA, max_length=64, description="The camera of that vehicle")
     run_id: str = Field("", description="Names one life of the bridge; empty before the first frame")
     sender: str = Field("", description="Names one life of the publishing service, so it changes on a restart")
     seq: int = Field(0, ge=0, description="Counts the sender's messages on this topic, from 0")
@@ -28,32 +43,52 @@ class Message(Part):
     latency_ms: float = Field(0.0, description="From that frame's publication to this message's")
 
     @property
+    def topic(self) -> str:
+        return self.TOPIC
+
+    @property
+    def stream(self) -> Stream:
+        return Stream(self.vehicle, self.camera)
+
+    @property
     def published(self) -> float | None:
         """The host's monotonic clock when this message was published; None before the first frame."""
         return self.captured + self.latency_ms / 1000 if self.frame >= 0 else None
 
     def origin(self) -> dict[str, Any]:
-        """The fields that an answer to this message inherits."""
-        return {"run_id": self.run_id, "frame": self.frame, "time": self.time, "captured": self.captured}
+        """Returns the fields that an answer to this message inherits."""
+        return {
+            "vehicle": self.vehicle,
+            "camera": self.camera,
+            "run_id": self.run_id,
+            "frame": self.frame,
+            "time": self.time,
+            "captured": self.captured,
+        }
 
 
 class StandingAlarm(Part):
-    """A scene alarm that no `clear` verdict has ended yet."""
+    """An alarm that no `clear` verdict has ended yet."""
 
+    monitor: str
     since_s: float = Field(description="Simulation time when it began")
     reasons: list[str]
     fired: list[str]
 
 
 class Frame(Message):
+    """One camera image."""
+
+    TOPIC = topics.FRAME
+
     jpeg: bytes = Field(repr=False)
     speed_mps: float | None = None
     source: str = Field("", description="`embedded`, `video`, `images`, or `carla` with its map and camera")
     braking_since: float | None = Field(None, description="The host's monotonic clock when a full brake began")
     steerable: bool = Field(True, description="The bridge takes commands; false where it only watches or replays")
     dead_man: bool = Field(False, description="The bridge brakes by itself, for want of commands")
-    standing_alarm: StandingAlarm | None = Field(
-        None, description="The bridge remembers it, so that a restarted monitor or supervisor carries it on"
+    standing_alarms: list[StandingAlarm] = Field(
+        [], description="The bridge remembers them, so that a restarted monitor or supervisor carries them on"
     )
 
 
@@ -70,6 +105,8 @@ class Box(Part):
 class Truth(Message):
     """What the simulator knows about a frame. It labels recordings, and no monitor reads it."""
 
+    TOPIC = topics.TRUTH
+
     steering: float | None = Field(None, description="What the autopilot would steer; none in a junction")
     factors: dict[str, float]
     shift: list[str] | None = Field(
@@ -83,10 +120,18 @@ class Truth(Message):
 
 
 class Steering(Message):
+    """What the controller would steer."""
+
+    TOPIC = topics.STEERING
+
     steering: float = Field(ge=-1, le=1, description="Share of full lock, positive to the right")
 
 
 class Command(Steering):
+    """What the supervisor lets the car do."""
+
+    TOPIC = topics.COMMAND
+
     speed_share: float = Field(ge=0, le=1, description="Share of the cruising speed that is allowed")
     mode: Mode
     cause: str = ""
@@ -103,8 +148,39 @@ class Status(Message):
         return self.state == "alarm"
 
 
+class Assessment(Status):
+    """The one shape in which every monitor reports."""
+
+    monitor: str = Field(pattern=f"^{topics.MONITOR_NAME}$", description="Its name, such as `scene` or `objects`")
+    severity: float = Field(
+        0.0, ge=0, description="The strongest evidence, as a share of what raises the alarm; at least 1 in an alarm"
+    )
+    fired: list[str] = Field([], description="The channels that hold the alarm, whether or not `reasons` names them")
+    reasons: list[str] = Field([], description="Empty unless the state is `alarm`")
+    problem: str = Field("", description="Why the state is `unavailable`, or still `starting`")
+
+
+class MonitorVerdict(Assessment):
+    """A monitor's assessment of one frame."""
+
+    @property
+    def topic(self) -> str:
+        return topics.verdict_topic(self.monitor)
+
+
+class Alarm(Assessment):
+    """A monitor's assessment of a whole vehicle. Its `camera` is the one that is worst off."""
+
+    cameras: list[str] = Field([], description="The vehicle's cameras that are not `clear`")
+    since_frame: int = Field(-1, description="The frame where this state began")
+
+    @property
+    def topic(self) -> str:
+        return topics.alarm_topic(self.monitor)
+
+
 class Evidence(Part):
-    """The statistics of the detector, or of one factor's reasoner, at one frame."""
+    """The statistics of the OOD detector, or of one factor's reasoner, at one frame."""
 
     p_value: float
     log_martingale: float
@@ -112,28 +188,25 @@ class Evidence(Part):
     threshold: float
 
 
-class Verdict(Status):
-    reasons: list[str] = Field([], description="Empty unless the state is `alarm`")
-    fired: list[str] = Field([], description="The channels that hold the alarm, whether or not `reasons` names them")
-    detector: Evidence | None = None
+class Verdict(MonitorVerdict):
+    """The scene monitor's verdict."""
+
+    monitor: str = topics.SCENE_MONITOR
+    detector: Evidence | None = Field(None, description="Of the OOD detector, which says that an image is unfamiliar")
     factors: dict[str, Evidence] = Field({}, description="By factor")
     grid: list[list[float]] = Field(
         [],
-        description="How unfamiliar each part of the picture is, from 0 to 1, in rows from the top. "
+        description="How unfamiliar each part of the image is, from 0 to 1, in rows from the top. "
         "Empty for a bundle of format 1 or of the paper's method",
     )
     unchecked: list[str] = Field([], description="Reasons that could not be checked: `frozen`, for want of a speed")
     skipped: int = Field(0, description="Frames left unjudged since the previous verdict")
-    problem: str = Field("", description="Why the state is `unavailable`")
-
-
-class Alarm(Status):
-    since_frame: int = Field(-1, description="The frame where this state began")
-    problem: str = Field("", description="Why the state is `unavailable`, or still `starting`")
 
 
 class SceneAlarm(Alarm):
-    reasons: list[str] = []
+    """The scene monitor's alarm."""
+
+    monitor: str = topics.SCENE_MONITOR
 
 
 class CheckedBox(Box):
@@ -147,25 +220,27 @@ class MissedBox(Box):
     doubt: float = Field(description="1 - p for a proposal; the track's last confidence for one that vanished")
 
 
-def name_suspects(false: list[CheckedBox], missed: list[MissedBox]) -> list[str]:
-    return sorted({f"false {box.label}" for box in false} | {f"missed {box.label}" for box in missed})
+class ObjectVerdict(MonitorVerdict):
+    """The object checker's verdict."""
 
-
-class ObjectVerdict(Status):
+    monitor: str = topics.OBJECT_MONITOR
     boxes: list[CheckedBox] = []
     misses: list[MissedBox] = []
-    problem: str = Field("", description="Why the state is `unavailable`, or still `starting`")
 
 
 class ObjectAlarm(Alarm):
+    """The object checker's alarm."""
+
+    monitor: str = topics.OBJECT_MONITOR
     false_boxes: list[CheckedBox] = []
     missed_boxes: list[MissedBox] = []
 
-    def suspects(self) -> list[str]:
-        return name_suspects(self.false_boxes, self.missed_boxes)
-
 
 class Heartbeat(Message):
+    """A service's sign of life."""
+
+    TOPIC = topics.HEARTBEAT
+
     service: str
     dropped: int = Field(0, description="Malformed, oversized or stale messages that the service has refused")
     starting: bool = Field(False, description="It still waits for something, which `problem` names")
@@ -174,7 +249,30 @@ class Heartbeat(Message):
 
 
 class HealthAlarm(Status):
+    """Whether all services are alive and on time."""
+
+    TOPIC = topics.HEALTH
+
     dead: list[str] = Field([], description="Services whose heartbeat has stopped")
     stale: list[str] = Field([], description="Services that are alive, but owe an answer to a frame")
     over_budget: list[str] = Field([], description="Services that were late with over half of their last 40 answers")
     problems: dict[str, str] = Field({}, description="What services report of themselves, such as a full disk")
+
+
+MODELS: dict[str, type[Message]] = {
+    **{model.TOPIC: model for model in (Frame, Truth, Steering, Command, Heartbeat, HealthAlarm)},
+    topics.verdict_topic(topics.SCENE_MONITOR): Verdict,
+    topics.alarm_topic(topics.SCENE_MONITOR): SceneAlarm,
+    topics.verdict_topic(topics.OBJECT_MONITOR): ObjectVerdict,
+    topics.alarm_topic(topics.OBJECT_MONITOR): ObjectAlarm,
+}
+"""The topics that have fields of their own."""
+
+
+def model_of(topic: str) -> type[Message] | None:
+    """Returns the model of a topic's messages, or None for an unknown topic. Any other monitor has the plain ones."""
+    if topic in MODELS:
+        return MODELS[topic]
+    if monitor := topics.monitor_of(topic):
+        return Alarm if topic == topics.alarm_topic(monitor) else MonitorVerdict
+    return None

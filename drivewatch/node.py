@@ -1,32 +1,72 @@
-"""A node is a step function: messages and the time in, messages out. It opens no socket and reads no clock."""
+"""Nodes, which are step functions that open no socket and read no clock, and their entries in the node table."""
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter, deque
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-from drivewatch.messages import Alarm, Frame, Message, ObjectVerdict, State, Verdict
+from drivewatch.messages import Command, Message
+
+HEARTBEAT_S = 0.2
+"""How often the live runner sends a heartbeat for a node."""
 
 
 class Node(ABC):
+    """The logic of one service. The live runner and the lock-step runner both call `step`."""
+
     due: float = math.inf
     """When the node next needs a step, even if no message arrives."""
     finished: bool = False
     starting: bool = False
     dropped: int = 0
-    """Frames whose picture it could not use."""
+    """How many frames had an image that it could not use."""
     problem: str = ""
     """Trouble that the node survives, for its heartbeat to report."""
+    read_size: tuple[int, int] | None = None
+    """The size to which it shrinks every image; None if it needs every pixel."""
 
     @abstractmethod
-    def step(self, inbox: Sequence[Message], now: float) -> list[Message]: ...
+    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        """Takes the messages that have arrived and the time, and returns the messages to publish."""
 
     def published(self, message: Message) -> None:  # noqa: B027
-        """Called with each of its messages, once that is stamped and sent."""
+        """Is called with each of its messages, once that has been stamped and sent."""
 
     def close(self) -> None:  # noqa: B027
-        """Release what the node holds."""
+        """Releases what the node holds."""
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """One entry of the node table: all that runners, health, the gateway, the recorder and the dashboard know of it."""
+
+    name: str
+    build: Callable[[], Node]
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    enabled: bool = True
+    monitor: str = ""
+    """The name of the monitor that it runs, if it is one."""
+    answer: str = ""
+    """The topic on which it owes an answer to each frame. Only a monitor owes one where nothing can be steered."""
+    interval_s: float = 0.0
+    """For a node with a rate of its own: after an answer, it owes none for this much simulation time."""
+    budget_ms: float = math.inf
+    """How soon after a frame's publication the answer should follow."""
+    timeout_s: float = 0.0
+    """How long it may spend on one frame, during which it sends no heartbeat."""
+    priority: Literal["verdict", "command", "background"] = "command"
+    """What waits for it. On few cores, each priority gives way to those before it."""
+    stage: int = 1
+    """A stage starts when those before it are ready, so that the first frame finds everyone listening."""
+    every_message: bool = False
+    """It gets all messages in order, where other nodes get only the newest frame and nothing outdated."""
+
+    def is_answered_by(self, message: Message) -> bool:
+        """Says whether a message is this node's answer to a frame."""
+        return message.topic == self.answer and not (isinstance(message, Command) and message.dead_man)
 
 
 class Sender:
@@ -34,102 +74,8 @@ class Sender:
 
     def __init__(self, name: str) -> None:
         self.name = name
-        self.sent: Counter[type[Message]] = Counter()
+        self.sent: Counter[str] = Counter()
 
     def sign(self, message: Message, latency_ms: float) -> None:
-        message.sender, message.seq, message.latency_ms = self.name, self.sent[type(message)], round(latency_ms, 3)
-        self.sent[type(message)] += 1
-
-
-class Unanswered:
-    """Frames that still await some service's answer.
-
-    Waiting is counted from a frame, not from the last answer, so a slow or paused simulator makes nobody late.
-    """
-
-    def __init__(self, timeout_s: float, interval_s: float = 0.0) -> None:
-        """`interval_s` is for a service with a rate of its own: after an answer, it owes none for that long."""
-        self.timeout_s, self.interval_s = timeout_s, interval_s
-        self.excused_until = -math.inf
-        self.run_id = ""
-        self.answered = ("", -1)
-        self.waiting: deque[tuple[int, float, float]] = deque(maxlen=1000)
-
-    def ask(self, frame: Frame, now: float) -> None:
-        if frame.run_id != self.run_id:
-            self.run_id = frame.run_id
-            self.waiting.clear()
-        # Frames and answers travel on different sockets, so an answer can overtake its frame.
-        if not self._settled(frame.frame, frame.time):
-            self.waiting.append((frame.frame, frame.time, now))
-
-    def _settled(self, frame: int, time: float) -> bool:
-        return self.answered[0] == self.run_id and (frame <= self.answered[1] or time < self.excused_until)
-
-    def answer(self, message: Message) -> None:
-        self.answered = (message.run_id, message.frame)
-        self.excused_until = message.time + self.interval_s if self.interval_s else -math.inf
-        while self.waiting and self._settled(*self.waiting[0][:2]):
-            self.waiting.popleft()
-
-    @property
-    def due(self) -> float:
-        return self.waiting[0][2] + self.timeout_s if self.waiting else math.inf
-
-    def overdue(self, now: float) -> bool:
-        return now > self.due
-
-
-class SecondSourceCheck:
-    """Notices two sources on one bus: frames of a run come back after another run has taken over."""
-
-    PROBLEM = "two sources are publishing frames on this bus; stop one, or give it its own [bus] addresses"
-    REMEMBERED_S = 3.0
-
-    def __init__(self) -> None:
-        self.runs: deque[str] = deque(maxlen=16)
-        self.changed = self.conflicted = -math.inf
-
-    def conflict(self, frame: Frame) -> bool:
-        """Takes a frame, and says whether two sources have lately been heard in turn."""
-        if not self.runs or frame.run_id != self.runs[-1]:
-            if frame.run_id in self.runs and frame.captured >= self.changed:
-                self.conflicted = frame.captured
-            self.runs.append(frame.run_id)
-            self.changed = frame.captured
-        return 0 <= frame.captured - self.conflicted <= self.REMEMBERED_S
-
-
-class Repeater:
-    """Says when a state is to be published: on change, and each second for those who join late."""
-
-    def __init__(self) -> None:
-        self.said: object = None
-        self.due = -math.inf
-
-    def should_say(self, state: object, now: float) -> bool:
-        if state == self.said and now < self.due:
-            return False
-        self.said, self.due = state, now + 1.0
-        return True
-
-
-class Announcer:
-    """Turns a checker's latest verdict into its alarm topic, which is `unavailable` while no frames come."""
-
-    def __init__(self, model: type[Alarm], quiet_s: float = 1.0) -> None:
-        self.model, self.quiet_s = model, quiet_s
-        self.heard = 0.0
-        self.repeater = Repeater()
-        self.since: tuple[str, State, int] = ("", "starting", -1)
-
-    def step(self, latest: Verdict | ObjectVerdict, details: dict[str, Any], gist: object, now: float) -> list[Message]:
-        """`gist` is the part of the details whose change is news."""
-        state, problem = latest.state, latest.problem
-        if latest.frame >= 0 and now - self.heard > self.quiet_s:
-            state, problem, details = "unavailable", "no frames are arriving", {}
-        if (latest.run_id, state) != self.since[:2]:
-            self.since = (latest.run_id, state, latest.frame)
-        if not self.repeater.should_say((state, problem, gist), now):
-            return []
-        return [self.model(**latest.origin(), **details, state=state, problem=problem, since_frame=self.since[2])]
+        message.sender, message.seq, message.latency_ms = self.name, self.sent[message.topic], round(latency_ms, 3)
+        self.sent[message.topic] += 1

@@ -18,9 +18,9 @@ def make_sheet(thumbnails: list[Image]) -> bytes:
     return encode(np.vstack(thumbnails), 80)
 
 
-def _layout(picture: Image) -> Image:
+def _layout(image: Image) -> Image:
     """What is where, whatever the light."""
-    grey = cv2.resize(cv2.cvtColor(picture, cv2.COLOR_BGR2GRAY), (24, 14), interpolation=cv2.INTER_AREA).ravel()
+    grey = cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), (24, 14), interpolation=cv2.INTER_AREA).ravel()
     return np.asarray((grey - grey.mean()) / (grey.std() + 1))
 
 
@@ -30,7 +30,7 @@ class NominalSheet:
         self.thumbnails = np.split(whole, len(whole) // thumbnail_size(camera)[1])
         self.layouts = np.array([_layout(each) for each in self.thumbnails])
 
-    def nearest(self, picture: Image) -> Image:
-        width, height = size_of(picture)
-        found = self.thumbnails[int((self.layouts @ _layout(picture)).argmax())]
+    def nearest(self, image: Image) -> Image:
+        width, height = size_of(image)
+        found = self.thumbnails[int((self.layouts @ _layout(image)).argmax())]
         return resize(found, (WIDTH, max(1, round(WIDTH * height / width))))

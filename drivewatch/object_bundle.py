@@ -6,9 +6,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from drivewatch.bundle import OBJECTS, check_replaceable, read_files, read_manifest, write_folder
+from drivewatch.bundle import check_replaceable, read_files, read_manifest, write_folder
 from drivewatch.errors import UserError
-from drivewatch.manifest import Section
+from drivewatch.manifest import OBJECTS, Section
 
 DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS = "detector.onnx", "detector.safetensors", "scores.npz"
 FILES = (DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS)
@@ -17,11 +17,11 @@ TASKS: tuple[Task, ...] = ("fp", "fn")
 UNSCORED = -1
 
 
-class Detector(Section):
+class DetectorSpec(Section):
     architecture: str
     classes: dict[str, list[str]] = Field(description="Each class, with the names that stand for it")
     outputs: list[int] = Field(description="The class of each output; -1 for the background and for those not scored")
-    short_side: int = Field(description="A picture is scaled until a side reaches this, or `long_side`")
+    short_side: int = Field(description="An image is scaled until a side reaches this, or `long_side`")
     long_side: int
     steps: int = Field(0, description="Of training; 0 for a detector that came trained")
     origin: str = ""
@@ -29,7 +29,7 @@ class Detector(Section):
 
 class ObjectManifest(Section):
     format_version: int = 1
-    detector: Detector
+    detector: DetectorSpec
     seed: int
     wrongly_flagged: float
     scores: dict[str, dict[Task, dict[str, float]]] = Field(description="Those fitted, with their tuned values")

@@ -1,4 +1,4 @@
-"""How long work reports its progress without knowing where it is shown."""
+"""How long work reports its progress without knowing where that is shown."""
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar
@@ -6,5 +6,12 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 
-class Track(Protocol):
+class ProgressBar(Protocol):
+    """Passes items through, and shows how many of `total` have gone by."""
+
     def __call__(self, items: Iterable[T], label: str, total: int) -> Iterator[T]: ...
+
+
+def no_progress(items: Iterable[T], label: str, total: int) -> Iterator[T]:
+    """Passes items through, and shows nothing."""
+    return iter(items)

@@ -14,9 +14,8 @@ from mcap.writer import Writer
 from zstandard import ZstdError
 
 from drivewatch.errors import UserError
-from drivewatch.messages import Message
+from drivewatch.messages import Message, model_of
 from drivewatch.recording_schema import from_json, nanoseconds, schema_of, to_json
-from drivewatch.topics import TOPIC_OF, TOPICS
 
 FORMAT_VERSION = 1
 INDEX_SHARE, SCHEMA_BYTES = 0.02, 30_000
@@ -36,21 +35,21 @@ class RecordingWriter:
         self.writer = Writer(self.file)
         self.writer.start(library="drivewatch")
         self.writer.add_metadata(_METADATA, {"format_version": str(FORMAT_VERSION), "source": source})
-        self.channels: dict[type[Message], int] = {}
+        self.channels: dict[str, int] = {}
         self.flush()
 
     def write(self, message: Message) -> bool:
         """False, with nothing written, if the finished file could then pass its cap."""
-        model, data = type(message), to_json(message)
+        topic, data = message.topic, to_json(message)
         if self.file.tell() + self.unflushed_bytes + len(data) > self.room_bytes:
             return False
         self.unflushed_bytes += len(data)
-        if model not in self.channels:
-            name, schema = schema_of(model)
+        if topic not in self.channels:
+            name, schema = schema_of(type(message))
             schema_id = self.writer.register_schema(name, "jsonschema", json.dumps(schema).encode())
-            self.channels[model] = self.writer.register_channel(TOPIC_OF[model], "json", schema_id)
+            self.channels[topic] = self.writer.register_channel(topic, "json", schema_id)
         stamp = nanoseconds(message)
-        self.writer.add_message(self.channels[model], stamp, data, stamp, message.seq % 2**32)
+        self.writer.add_message(self.channels[topic], stamp, data, stamp, message.seq % 2**32)
         return True
 
     def flush(self) -> None:
@@ -80,21 +79,25 @@ class Recording:
         if version > FORMAT_VERSION:
             raise UserError(f"{path} has recording format {version}; it needs a newer drivewatch")
 
-    def messages(self, models: Collection[type[Message]]) -> Iterator[Message]:
-        for model, data in self.payloads(models):
+    def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
+        """Yields the messages of these topics, or else of all that this release knows."""
+        for topic, data in self.payloads(topics):
+            model = model_of(topic)
+            assert model
             try:
                 yield from_json(model, data)
             except _DAMAGE as error:
-                raise UserError(f"{self.path} holds an invalid {TOPIC_OF[model]} message") from error
+                raise UserError(f"{self.path} holds an invalid {topic} message") from error
 
-    def payloads(self, models: Collection[type[Message]]) -> Iterator[tuple[type[Message], bytes]]:
-        wanted: dict[int, type[Message]] = {}
+    def payloads(self, topics: Collection[str] | None) -> Iterator[tuple[str, bytes]]:
+        """Yields each message's topic and JSON, without parsing that."""
+        wanted: dict[int, str] = {}
         with self.path.open("rb") as file:
             try:
                 for record in StreamReader(file, validate_crcs=True, record_size_limit=2**26).records:
-                    if isinstance(record, records.Channel) and record.topic in TOPICS:
-                        if TOPICS[record.topic].model in models:
-                            wanted[record.id] = TOPICS[record.topic].model
+                    if isinstance(record, records.Channel) and model_of(record.topic):
+                        if topics is None or record.topic in topics:
+                            wanted[record.id] = record.topic
                     elif isinstance(record, records.Message) and record.channel_id in wanted:
                         yield wanted[record.channel_id], record.data
             except _DAMAGE as error:

@@ -52,7 +52,7 @@ def to_json(message: Message) -> bytes:
     if isinstance(message, Frame):
         sec, nsec = divmod(nanoseconds(message), 10**9)
         data = base64.b64encode(fields.pop("jpeg")).decode()
-        fields |= {"timestamp": {"sec": sec, "nsec": nsec}, "frame_id": "camera", "format": "jpeg", "data": data}
+        fields |= {"timestamp": {"sec": sec, "nsec": nsec}, "frame_id": message.camera, "format": "jpeg", "data": data}
     return json.dumps(fields, separators=(",", ":")).encode()
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import drivewatch_configs
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
 
-from drivewatch.object_bundle import has_objects
+from drivewatch.manifest import Device
 from drivewatch.toml_file import Table, read_toml, validate
 
 CONFIGS = Path(drivewatch_configs.__file__).parent
@@ -69,6 +69,7 @@ class BusSettings(Table):
 
 
 class SupervisorSettings(Table):
+    enabled: bool
     timeout_s: PositiveSeconds
     slow_share: Share
     stop_after_s: Seconds
@@ -119,12 +120,13 @@ class CollectSettings(Table):
 
 class Settings(Table):
     bundle: str
+    device: Device
     source: SourceSettings
     camera: CameraSettings
     carla: CarlaSettings
     prepare: PrepareSettings
     bus: BusSettings
-    budgets_ms: dict[Literal["controller", "scene-monitor", "supervisor", "object-checker"], Milliseconds]
+    budgets_ms: dict[str, Milliseconds]
     supervisor: SupervisorSettings
     objects: ObjectSettings
     dashboard: DashboardSettings
@@ -134,10 +136,6 @@ class Settings(Table):
     @property
     def bundle_path(self) -> Path:
         return Path(self.bundle) if self.bundle else CONFIGS / "bundle"
-
-    @property
-    def checks_objects(self) -> bool:
-        return self.objects.run == "always" or (self.objects.run == "if-fitted" and has_objects(self.bundle_path))
 
 
 def load_settings(path: Path | None = None, **overrides: Any) -> Settings:

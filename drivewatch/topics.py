@@ -1,45 +1,43 @@
-"""The topic table. Subscriptions, the gateway's filter and recordings all derive from it."""
+"""The names of topics. A monitor's two topics follow from its name, so a new monitor needs no entry here."""
 
-from dataclasses import dataclass
+import re
 
-from drivewatch.messages import (
-    Command,
-    Frame,
-    HealthAlarm,
-    Heartbeat,
-    Message,
-    ObjectAlarm,
-    ObjectVerdict,
-    SceneAlarm,
-    Steering,
-    Truth,
-    Verdict,
-)
+FRAME = "camera.frame"
+TRUTH = "sim.truth"
+STEERING = "control.steering"
+COMMAND = "control.command"
+HEALTH = "alarm.health"
+HEARTBEAT = "service.heartbeat"
+
+SCENE_MONITOR, OBJECT_MONITOR = "scene", "objects"
+MONITOR_NAME = r"[a-z][a-z0-9_]{0,39}"
+_SCENE_STEM = "ood"
+_MONITOR_TOPIC = re.compile(rf"alarm\.({MONITOR_NAME})|({MONITOR_NAME})\.verdict")
 
 
-@dataclass(frozen=True)
-class Topic:
-    name: str
-    model: type[Message]
-    when: str
-    public: bool = False
+def verdict_topic(monitor: str) -> str:
+    """Returns the topic of a monitor's verdicts, of which there is one for each frame that it judges."""
+    return f"{_stem(monitor)}.verdict"
 
 
-_REPEATED = "on change, and each second"
-TOPICS = {
-    topic.name: topic
-    for topic in (
-        Topic("camera.frame", Frame, "every frame"),
-        Topic("sim.truth", Truth, "before every frame of a simulator"),
-        Topic("control.steering", Steering, "for each frame that can be steered"),
-        Topic("control.command", Command, "with each steering value, and when the mode changes"),
-        Topic("ood.verdict", Verdict, "for each judged frame", public=True),
-        Topic("alarm.ood", SceneAlarm, _REPEATED, public=True),
-        Topic("objects.verdict", ObjectVerdict, "at `objects.rate_hz`", public=True),
-        Topic("alarm.objects", ObjectAlarm, _REPEATED, public=True),
-        Topic("alarm.health", HealthAlarm, _REPEATED, public=True),
-        Topic("service.heartbeat", Heartbeat, "five times a second, from each service"),
-    )
-}
-TOPIC_OF = {topic.model: topic.name for topic in TOPICS.values()}
-PUBLIC = tuple(topic.model for topic in TOPICS.values() if topic.public)
+def alarm_topic(monitor: str) -> str:
+    """Returns the topic of a monitor's state for a whole vehicle, which is sent on change and each second."""
+    return f"alarm.{_stem(monitor)}"
+
+
+def monitor_of(topic: str) -> str | None:
+    """Returns the name of the monitor that publishes a topic, or None if no monitor does."""
+    found = _MONITOR_TOPIC.fullmatch(topic)
+    if found is None or topic == HEALTH:
+        return None
+    stem = found[1] or found[2]
+    return SCENE_MONITOR if stem == _SCENE_STEM else stem
+
+
+def is_public(topic: str) -> bool:
+    """Says whether the gateway passes a topic on to subscribers."""
+    return topic == HEALTH or monitor_of(topic) is not None
+
+
+def _stem(monitor: str) -> str:
+    return _SCENE_STEM if monitor == SCENE_MONITOR else monitor

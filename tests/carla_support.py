@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 import msgpack
 
-from drivewatch_services.bench.rig import free_ports
+from drivewatch_services.bench.harness import free_ports
 from support import ROOT, need
 
 OTHER_CLIENT = """

@@ -1,4 +1,4 @@
-"""A stand-in CARLA server for the real client. Its road, pictures and motion are the embedded world's.
+"""A stand-in CARLA server for the real client. Its road, images and motion are the embedded world's.
 
 Run it as `python standin.py PORT MAP`. The extra call `standin` sets its faults and returns its state.
 """
@@ -119,21 +119,19 @@ class StandIn:
             others = [actor.car for actor in self.actors.values() if actor.car and actor is not ego]
             traffic = SimpleNamespace(ego=ego.car, others=others, along=lambda car: LAYOUT.locate(*car.position)[0])
             views[ego.id, size] = sensor.lens[0].render(traffic, max(fog, 0.15 * (rain - 0.3)), 0)
-        picture, boxes = views[ego.id, size]
+        image, boxes = views[ego.id, size]
         if sensor.kind.endswith("segmentation"):
-            picture = np.full_like(picture, (0, 0, 1))
-            picture[-3:] = (ego.id // 256, ego.id % 256, 14)  # the bonnet
+            image = np.full_like(image, (0, 0, 1))
+            image[-3:] = (ego.id // 256, ego.id % 256, 14)  # the bonnet
             for number, box in enumerate(sorted(boxes, key=lambda box: box.bottom)):
-                picture[round(box.top) : round(box.bottom), round(box.left) : round(box.right)] = (200, number, 14)
-            send(
-                wire.INSTANCES, self.frame, self.seconds, wire.image_payload(cv2.cvtColor(picture, cv2.COLOR_BGR2BGRA))
-            )
+                image[round(box.top) : round(box.bottom), round(box.left) : round(box.right)] = (200, number, 14)
+            send(wire.INSTANCES, self.frame, self.seconds, wire.image_payload(cv2.cvtColor(image, cv2.COLOR_BGR2BGRA)))
         elif self.faults["missing"]:
             self.faults["missing"] -= 1
         else:
             conditions = Conditions(rain=rain, time_of_day=self.weather[4] / 15)
-            picture = cv2.cvtColor(decode(sensor.lens[1].capture(picture, conditions)), cv2.COLOR_BGR2BGRA)
-            message = wire.RGB, self.frame, self.seconds, wire.image_payload(picture)
+            image = cv2.cvtColor(decode(sensor.lens[1].capture(image, conditions)), cv2.COLOR_BGR2BGRA)
+            message = wire.RGB, self.frame, self.seconds, wire.image_payload(image)
             threading.Timer(self.faults["late_s"], send, message).start() if self.faults["late_s"] else send(*message)
 
     def record(self, actor):

@@ -53,7 +53,7 @@ def meadow():
 
 
 def grid():
-    """Three streets by three: corners, T-junctions and a crossing, with no lights or signs. It has no pictures."""
+    """Three streets by three: corners, T-junctions and a crossing, with no lights or signs. It has no images."""
     nodes = [BLOCK_M * complex(*place) for place in itertools.product(range(3), repeat=2)]
     streets = [(a, b) for a, b in itertools.permutations(range(9), 2) if abs(nodes[b] - nodes[a]) == BLOCK_M]
     ways = [(nodes[b] - nodes[a]) / BLOCK_M for a, b in streets]

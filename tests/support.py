@@ -17,8 +17,8 @@ import zmq
 
 from drivewatch.images import decode
 from drivewatch.settings import CameraSettings
-from drivewatch_services.bench.rig import free_ports
-from drivewatch_services.offline.lockstep import TimedMonitor
+from drivewatch_monitor.scene.monitor import SceneMonitor
+from drivewatch_services.bench.harness import free_ports
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
@@ -151,15 +151,15 @@ def observe(camera=CAMERA, **scenario):
 
 
 def judge(bundle, observations):
-    return list(map(TimedMonitor(bundle), (observation.frame for observation in observations)))
+    return list(map(SceneMonitor(bundle).assess, (observation.frame for observation in observations)))
 
 
-def pictures(observations):
+def decoded(observations):
     return [decode(observation.frame.jpeg) for observation in observations]
 
 
 def shades(count, size=(64, 32)):
-    """Pictures that show their own number: each is ten levels brighter than the last."""
+    """Images that show their own number: each is ten levels brighter than the last."""
     return [np.full((size[1], size[0], 3), 10 * number % 250, np.uint8) for number in range(count)]
 
 

@@ -4,11 +4,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from drivewatch.drives.footage import split
 from drivewatch.manifest import Scene, Unit
 from drivewatch_monitor.scene.alarm import AlarmLogic
 from drivewatch_monitor.scene.calibration import calibrate_to_budget
-from drivewatch_monitor.scene.held_out import HeldOut, Series
+from drivewatch_monitor.scene.held_out import HeldOut
+from drivewatch_monitor.stats.calibration import Series
+from drivewatch_monitor.training.footage import split
 
 FPS = 10
 UNITS = [Unit(name=name, channel=name, is_strength=True) for name in ("detector", "rain", "fog")]

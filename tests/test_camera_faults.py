@@ -8,10 +8,10 @@ from drivewatch.images import encode
 from drivewatch.messages import Frame
 from drivewatch.settings import CameraSettings
 from drivewatch_monitor.scene.monitor import SceneMonitor
-from drivewatch_services.offline.lockstep import drive
+from drivewatch_pipeline.lockstep import drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario, nominal_scenario
-from support import CAMERA, cli, judge, observe, pictures, write_video
+from support import CAMERA, cli, decoded, judge, observe, write_video
 
 FREEZES = ["noisy", "compressed", "overlay", "loop"]
 
@@ -48,7 +48,7 @@ def test_a_lost_frame_now_and_then_is_no_alarm(bundle, fps):
 
 
 @pytest.mark.parametrize(("kind", "fps"), [*((kind, 20) for kind in FREEZES), ("noisy", 5), ("noisy", 60)])
-def test_a_freeze_is_named_within_half_a_second_and_ends_when_the_picture_lives(bundle, kind, fps):
+def test_a_freeze_is_named_within_half_a_second_and_ends_when_the_image_lives(bundle, kind, fps):
     episode = {"start_s": 3, "end_s": 4.5, "set": {"frozen": kind}}
     verdicts = judge(bundle, observe(camera(fps), seconds=5.5, episodes=[episode]))
     assert all("frozen" in verdict.reasons for verdict in verdicts if 3.5 <= verdict.time < 4.5)
@@ -56,7 +56,7 @@ def test_a_freeze_is_named_within_half_a_second_and_ends_when_the_picture_lives(
 
 
 @pytest.mark.parametrize("kind", FREEZES)
-def test_the_car_stops_in_its_lane_and_stays_there_until_the_picture_lives(shipped, defaults, kind):
+def test_the_car_stops_in_its_lane_and_stays_there_until_the_image_lives(shipped, defaults, kind):
     scenario = Scenario(layout=5001, seconds=13, episodes=[{"start_s": 4, "end_s": 10, "set": {"frozen": kind}}])
     ticks = list(drive(EmbeddedWorld(scenario, CAMERA), shipped, defaults.supervisor))
     assert all(truth.in_lane for _, truth, _, _ in ticks)
@@ -66,13 +66,13 @@ def test_the_car_stops_in_its_lane_and_stays_there_until_the_picture_lives(shipp
 
 @pytest.fixture(scope="module")
 def street():
-    return pictures(observe(seconds=0.01))[0]
+    return decoded(observe(seconds=0.01))[0]
 
 
 def test_a_car_that_waits_at_a_light_raises_nothing(bundle, street):
     rng, monitor = np.random.default_rng(0), SceneMonitor(bundle)
     noisy = [encode(cv2.add(street, rng.normal(0, 1.5, street.shape), dtype=cv2.CV_8U)) for _ in range(8)]
-    verdicts = [monitor.verdict(Frame(frame=n, time=n / 20, jpeg=noisy[n % 8], speed_mps=0.02)) for n in range(200)]
+    verdicts = [monitor.assess(Frame(frame=n, time=n / 20, jpeg=noisy[n % 8], speed_mps=0.02)) for n in range(200)]
     assert {(verdict.state, *verdict.unchecked) for verdict in verdicts[3:]} == {("clear",)}
 
 

@@ -7,9 +7,9 @@ import pytest
 from carla_support import Server, need_carla, relabelled
 from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drives
-from drivewatch.messages import Command, Frame, Truth
 from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
+from drivewatch.topics import COMMAND, FRAME, TRUTH
 from support import Subscriber, cli, eventually
 
 RAIN = 'traffic = 2\nspeed_mps = 9\n[[episodes]]\nstart_s = 5\nend_s = 7\nset = { rain = 0.9 }\nexpect = ["rain"]\n'
@@ -62,10 +62,10 @@ def test_it_waits_for_the_server_drives_through_an_alarm_and_tidies_up(start, se
     assert left_as_found(server)
     recorded = Recording(recording)
     assert recorded.source == "carla Meadow fov=90 camera=2,1.6"
-    speeds = {round(frame.time, 1): frame.speed_mps for frame in recorded.messages([Frame])}
+    speeds = {round(frame.time, 1): frame.speed_mps for frame in recorded.messages([FRAME])}
     assert speeds[5] > 6 and speeds[7] < 4 and speeds[10.9] > 4
-    assert all(truth.in_lane for truth in recorded.messages([Truth]))
-    answered = {command.frame for command in recorded.messages([Command])}
+    assert all(truth.in_lane for truth in recorded.messages([TRUTH]))
+    answered = {command.frame for command in recorded.messages([COMMAND])}
     assert len(answered) > 0.95 * 220
 
 
@@ -207,7 +207,7 @@ def collected(server, config, tmp_path):
 def test_collect_records_steering_recoveries_factors_and_boxes(server, collected):
     assert left_as_found(server)
     assert server.state()["calls"]["spawn_actor_with_parent"] == 4
-    truths = [truth for drive in open_drives([collected]) for truth in drive.recording.messages([Truth])]
+    truths = [truth for drive in open_drives([collected]) for truth in drive.recording.messages([TRUTH])]
     assert len(truths) == 1200 and sum(len(truth.boxes) for truth in truths) > 100
     assert all(box.top < 80 for truth in truths for box in truth.boxes), "the bonnet is no object"
     assert len({truth.factors["rain"] for truth in truths}) > 10
@@ -219,7 +219,7 @@ def test_collect_then_fit_then_drive(collected, config, tmp_path):
     cli("fit", collected, "--controller", "--steps", 300, "--out", tmp_path / "new")
     assert load_bundle(tmp_path / "new").manifest.drives[0].source.startswith("carla Meadow")
     cli("up", "--config", config, "--bundle", tmp_path / "new", "--seconds", 8, "--record", tmp_path / "run.mcap")
-    driven = list(Recording(tmp_path / "run.mcap").messages([Truth]))
+    driven = list(Recording(tmp_path / "run.mcap").messages([TRUTH]))
     assert driven[-1].distance_m > 30 and all(truth.in_lane for truth in driven)
 
 

@@ -41,7 +41,7 @@ def test_a_reader_that_stops_early_causes_no_traceback(tmp_path, defaults):
 
 @pytest.mark.parametrize(
     ("module", "heavy"),
-    [("drivewatch_services.cli", "numpy"), ("drivewatch_services.evaluation.evaluate", "torch")],
+    [("drivewatch_services.cli", "numpy"), ("drivewatch_evaluation.evaluate", "torch")],
 )
 def test_heavy_libraries_load_only_where_they_are_needed(module, heavy):
     code = f"import sys, {module}; sys.exit('{heavy}' in sys.modules)"

@@ -11,10 +11,12 @@ import zmq
 
 from carla_support import Server, need_carla
 from compose_engine import Engine, compose_config, private_host
-from drivewatch_monitor.objects.training import networks
-from drivewatch_services.live.processes import PROCESSES
-from support import Subscriber, eventually, need, observe, pictures, write_video
+from drivewatch.settings import load_settings
+from drivewatch_monitor.training.objects import networks
+from drivewatch_services.live.services import all_services
+from support import Subscriber, decoded, eventually, need, observe, write_video
 
+SERVICES = all_services(load_settings())
 GATEWAY = "tcp://127.0.0.1:5556"
 VARIANTS = [(), ("compose/carla-server.yml",), ("compose/embedded.yml",), ("compose/replay.yml",)]
 
@@ -29,10 +31,10 @@ def test_only_loopback_is_published_and_every_service_is_watched(files):
     services = compose_config(*files, DRIVE=".")["services"]
     ports = {(name, port["host_ip"]) for name, service in services.items() for port in service.get("ports", [])}
     assert ports - {("carla", "127.0.0.1")} == {("gateway", "127.0.0.1"), ("dashboard", "127.0.0.1")}
-    for name in services.keys() & PROCESSES.keys():
+    for name in services.keys() & SERVICES.keys():
         assert services[name]["command"] == ["run", name] and services[name]["restart"]
         assert services[name]["healthcheck"]["test"][-1] == name and services[name]["build"]["target"] == "runtime"
-    assert files or PROCESSES.keys() - services.keys() == {"recorder"}
+    assert files or SERVICES.keys() - services.keys() == {"recorder"}
 
 
 @pytest.fixture
@@ -81,7 +83,7 @@ def test_the_first_up_beside_carla_fits_resumes_and_raises_rain(host, tmp_path, 
     subscriber.next("alarm.objects", state="starting")
     eventually(lambda: "rain" in subscriber.next("alarm.ood")["reasons"])
     assert "owner mode" in engine.log("bridge")
-    assert all(engine.healthy(name) for name in engine.services if name in PROCESSES)
+    assert all(engine.healthy(name) for name in engine.services if name in SERVICES)
     assert (
         b"<title>drivewatch"
         in urllib.request.build_opener(urllib.request.ProxyHandler({})).open("http://127.0.0.1:5557/").read()
@@ -106,9 +108,7 @@ def test_the_embedded_world_needs_no_carla(host):
 
 
 def test_a_mounted_drive_is_replayed(host, tmp_path):
-    drive = write_video(
-        tmp_path / "a.mp4", pictures(observe(seconds=4, episodes=[{"start_s": 2, "set": {"fog": 0.5}}]))
-    )
+    drive = write_video(tmp_path / "a.mp4", decoded(observe(seconds=4, episodes=[{"start_s": 2, "set": {"fog": 0.5}}])))
     engine, subscriber = host(compose_config("compose/replay.yml", DRIVE=str(drive)))
     for name in engine.services:
         engine.up(name)

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from drivewatch.settings import load_settings
 from drivewatch_services.dashboard.server import PageServer
-from support import PATIENCE_S, cli, need, observe, pictures, write_video
+from support import PATIENCE_S, cli, decoded, eventually, need, observe, write_video
 
 expect.set_options(timeout=1000 * PATIENCE_S)
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -89,12 +89,12 @@ def test_a_tile_is_not_green_once_its_service_is_late(page, start, config):
         assert any("not answering" in text for text in page.evaluate("texts"))
 
 
-def test_an_error_in_the_dashboards_server_is_reported(config, capfd):
+def test_an_error_in_the_dashboards_server_is_reported(config, caplog):
     settings = load_settings(config).dashboard
     with closing(PageServer(settings, lambda: 1 / 0, bytes)) as server:
         with pytest.raises(OSError):
             urllib.request.urlopen(f"{settings.url}state")
-        assert "ZeroDivisionError" in server.problem and "ZeroDivisionError" in capfd.readouterr().err
+        assert "ZeroDivisionError" in server.problem and eventually(lambda: "ZeroDivisionError" in caplog.text)
 
 
 def test_it_answers_only_reads_from_its_own_page(start, config):
@@ -111,14 +111,14 @@ def test_it_answers_only_reads_from_its_own_page(start, config):
     assert status() == status(Host=f"localhost:{port}", Origin=f"http://localhost:{port}") == 200
     assert status(Host="example.test") == status(Host="localhost.example.test") == 403
     assert status(Origin="http://example.test") == status(Origin="null") == 403
-    assert (status(method="POST"), status("/../board.py"), status("/alarms/1.jpg")) == (501, 404, 404)
+    assert (status(method="POST"), status("/../board.py"), status("/alarms/1.jpg")) == (405, 404, 404)
     assert "needs its own dashboard.port" in cli("run", "dashboard", "--config", config, ok=False).stderr
 
 
 @pytest.mark.parametrize("command", [("replay",), ("evaluate", "--nominal")], ids=str)
 def test_a_report_is_one_page_with_each_alarm_beside_a_nominal_frame(page, tmp_path, defaults, command):
     video = tmp_path / f"{MARKUP} $x^$.mp4"
-    write_video(video, pictures(observe(seconds=4, episodes=[{"start_s": 1, "end_s": 3, "set": {"fog": 0.5}}])))
+    write_video(video, decoded(observe(seconds=4, episodes=[{"start_s": 1, "end_s": 3, "set": {"fog": 0.5}}])))
     cli(*command, video, "--bundle", defaults.bundle_path, "--report", tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator("h2")).to_have_text(str(video))

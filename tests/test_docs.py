@@ -14,7 +14,7 @@ from drivewatch.messages import Verdict
 from drivewatch.settings import CameraSettings, load_settings
 from drivewatch_monitor.api import Monitor
 from drivewatch_sim.scenario import load_scenario
-from support import ROOT, cli, observe, pictures, write_video
+from support import ROOT, cli, decoded, observe, write_video
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -60,7 +60,7 @@ def test_the_subscribing_example_hears_states_and_then_silence(start, config):
 
 
 def test_the_in_process_example_gives_the_verdicts_of_replay(tmp_path, defaults):
-    write_video(tmp_path / "friday.mp4", pictures(observe(seconds=2, episodes=[{"start_s": 1, "set": {"fog": 0.5}}])))
+    write_video(tmp_path / "friday.mp4", decoded(observe(seconds=2, episodes=[{"start_s": 1, "set": {"fog": 0.5}}])))
     (tmp_path / "my-bundle").symlink_to(defaults.bundle_path)
     printed = subprocess.check_output([sys.executable, "-c", examples("api.md", "python")[1]], cwd=tmp_path, text=True)
     verdicts = map(
@@ -70,19 +70,29 @@ def test_the_in_process_example_gives_the_verdicts_of_replay(tmp_path, defaults)
     assert printed.endswith("alarm ['fog']\n")
 
 
+def test_the_example_of_fitting_and_evaluating_runs_as_a_plain_script(tmp_path):
+    camera, dark = CameraSettings(width=160, height=90, fps=20), [{"start_s": 1, "set": {"illumination": 0.1}}]
+    write_video(tmp_path / "monday.mp4", decoded(calm := observe(camera, seconds=15)))
+    write_video(tmp_path / "friday.mp4", decoded(observe(camera, seconds=2, episodes=dark)))
+    write_video(tmp_path / "saturday.mp4", decoded(calm[:40]))
+    (tmp_path / "script.py").write_text(examples("api.md", "python")[2].replace("hour=2)", "hour=2, steps=200)"))
+    printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+    assert re.fullmatch(r"friday.mp4 scene 1\.\d+ 1.95 .*\nall clear: False\nbudget: undecided\n", printed)
+
+
 @pytest.mark.parametrize(
-    "picture", [np.zeros((360, 640, 3)), np.zeros((3, 360, 640), np.uint8), np.zeros((0, 0, 3), np.uint8)]
+    "image", [np.zeros((360, 640, 3)), np.zeros((3, 360, 640), np.uint8), np.zeros((0, 0, 3), np.uint8)]
 )
-def test_the_monitor_refuses_a_picture_that_is_not_as_declared(defaults, picture):
-    with pytest.raises(ValueError, match="expected a uint8 rgb picture"):
-        Monitor(defaults.bundle_path, channels="rgb").judge(picture)
+def test_the_monitor_refuses_a_image_that_is_not_as_declared(defaults, image):
+    with pytest.raises(ValueError, match="expected a uint8 rgb image"):
+        Monitor(defaults.bundle_path, channels="rgb").judge(image)
 
 
 def test_large_frames_give_the_same_verdicts_in_process_and_in_replay(tmp_path, defaults):
     camera = CameraSettings(width=1920, height=1080, fps=20)
-    video = write_video(tmp_path / "large.mp4", pictures(observe(camera, seconds=0.3)))
+    video = write_video(tmp_path / "large.mp4", decoded(observe(camera, seconds=0.3)))
     monitor = Monitor(defaults.bundle_path, channels="bgr")
-    ours = [monitor.judge(sample.picture) for sample in open_drive(video).samples()]
+    ours = [monitor.judge(sample.image) for sample in open_drive(video).samples()]
     lines = cli("replay", video, "--bundle", defaults.bundle_path, "--jsonl").stdout.splitlines()
     for verdict, replayed in zip(ours, map(Verdict.model_validate_json, lines), strict=True):
         assert (verdict.detector, verdict.factors, verdict.grid) == (replayed.detector, replayed.factors, replayed.grid)

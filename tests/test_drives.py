@@ -2,9 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from drivewatch.drives import footage, open_drive, open_drives
+from drivewatch.drives import open_drive, open_drives
 from drivewatch.errors import UserError
 from drivewatch.images import decode, encode
+from drivewatch_monitor.training import footage
 from support import shades, silently, write_video
 
 
@@ -97,4 +98,4 @@ def test_fitting_holds_no_more_frames_than_its_memory_allows(tmp_path, monkeypat
     monkeypatch.setattr(footage, "MEMORY_BYTES", 50 * 64 * 32 * 3)
     for length in (200, 2000):
         drive = open_drive(write_video(tmp_path / f"{length}.mp4", shades(length)))
-        assert len(footage.Footage([drive], 0, silently).examples(lambda picture: picture, "")) == 50
+        assert len(footage.Footage([drive], 0, silently).examples(lambda image: image, "")) == 50

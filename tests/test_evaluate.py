@@ -3,12 +3,12 @@ import json
 import pytest
 
 from drivewatch.messages import Verdict
-from drivewatch_services.evaluation import safety
-from drivewatch_services.evaluation.evaluate import Evaluation
-from drivewatch_services.evaluation.safety import Outcome, Trial
-from drivewatch_services.evaluation.scoring import score_case, total
-from drivewatch_services.evaluation.tables import describe
-from support import cli, observe, pictures, write_video
+from drivewatch_evaluation import safety
+from drivewatch_evaluation.results import Evaluation
+from drivewatch_evaluation.safety import Outcome, Trial
+from drivewatch_evaluation.scoring import score_case, total
+from drivewatch_evaluation.tables import describe
+from support import cli, decoded, observe, write_video
 
 NAMES = {".": [], "r": ["rain"], "f": ["fog"]}
 
@@ -82,7 +82,7 @@ def test_the_supervisor_prevents_a_departure(defaults, kind):
 
 def test_evaluate_takes_labelled_videos_and_scenarios(tmp_path, defaults):
     dark = observe(seconds=5, episodes=[{"start_s": 1, "end_s": 3, "set": {"illumination": 0.3}}])
-    video = write_video(tmp_path / "[red]dark.mp4", pictures(dark))
+    video = write_video(tmp_path / "[red]dark.mp4", decoded(dark))
     arguments = ("evaluate", video, "paper-rain", "--bundle", defaults.bundle_path)
     assert "has no label" in cli(*arguments, ok=False).stderr
     assert "[red]dark.mp4: false alarms at 1." in cli(*arguments, "--nominal").stdout

@@ -18,6 +18,7 @@ import zmq
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.client import alarms
 from drivewatch.drives import open_drive
+from drivewatch.drives.paths import passed_over
 from drivewatch.errors import UserError
 from drivewatch.images import decode, encode
 from drivewatch.messages import Frame, HealthAlarm, SceneAlarm
@@ -26,17 +27,17 @@ from drivewatch.settings import load_settings
 from drivewatch.wire import pack
 from drivewatch_monitor.api import Monitor
 from drivewatch_monitor.objects.checker import checker_for
-from drivewatch_monitor.scene.held_out import Series
 from drivewatch_monitor.scene.monitor import SceneMonitor
+from drivewatch_monitor.stats.calibration import Series
 from drivewatch_services.live.gateway import Gateway
-from support import COMMAND, Subscriber, cli, eventually, free_addresses, observe, pictures, shades, write_video
+from support import COMMAND, Subscriber, cli, decoded, eventually, free_addresses, observe, shades, write_video
 
 LOST_CAR = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 8, "set": {"camouflage": 1.0}}]}
 
 
 @pytest.fixture(scope="module")
 def calm():
-    return pictures(observe(seconds=1.5))
+    return decoded(observe(seconds=1.5))
 
 
 def status(*arguments, cwd=None):
@@ -47,9 +48,9 @@ def status(*arguments, cwd=None):
     return done.returncode, done.stderr
 
 
-def write_timed(path, images, numbers, codec="libx264"):
+def write_timed(path, images, numbers, codec="libx264", preset="ultrafast"):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, 20, options={"preset": "ultrafast"} if codec == "libx264" else {})
+        stream = container.add_stream(codec, 20, options={"preset": preset} if codec == "libx264" else {})
         stream.height, stream.width = images[0].shape[:2]
         stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         for image, number in zip(images, numbers, strict=True):
@@ -75,7 +76,7 @@ def test_a_new_run_is_no_second_source(shipped, calm):
     monitor, jpeg = SceneMonitor(shipped), encode(calm[0])
     runs = ["a"] * 5 + ["b"] * 5 + ["a", "b", "b"]
     states = [
-        monitor.verdict(Frame(run_id=run, frame=n, captured=n / 20, jpeg=jpeg)).state for n, run in enumerate(runs)
+        monitor.assess(Frame(run_id=run, frame=n, captured=n / 20, jpeg=jpeg)).state for n, run in enumerate(runs)
     ]
     assert states == (["starting"] * 3 + ["clear"] * 2) * 2 + ["unavailable"] * 3
 
@@ -121,7 +122,7 @@ def test_a_stalled_gateway_passes_on_old_alarms_but_no_old_clear():
 @pytest.mark.parametrize(("every", "expected"), [(6, "alarm"), (10, "alarm"), (20, "alarm"), (40, "unavailable")])
 def test_a_slow_object_checker_still_alarms_or_says_that_it_cannot(defaults, every, expected):
     checker = checker_for(defaults)
-    states = [checker.verdict(each.frame).state for each in observe(seconds=8, **LOST_CAR)[::every]]
+    states = [checker.assess(each.frame).state for each in observe(seconds=8, **LOST_CAR)[::every]]
     assert expected in states and (expected == "alarm" or "clear" not in states)
 
 
@@ -178,7 +179,7 @@ def test_status_0_needs_everything_in_a_folder_to_be_judged(tmp_path, calm):
     write_video(tmp_path / "calm.mp4", calm)
     (tmp_path / "cover.jpg").write_bytes(encode(calm[0]))
     assert status(tmp_path)[0] == 0
-    night = write_video(tmp_path / "night.MKV", [picture // 8 for picture in calm])
+    night = write_video(tmp_path / "night.MKV", [image // 8 for image in calm])
     assert status(tmp_path)[0] == 3
     (tmp_path / "later").mkdir()
     night.rename(tmp_path / "later" / night.name)
@@ -186,8 +187,8 @@ def test_status_0_needs_everything_in_a_folder_to_be_judged(tmp_path, calm):
     assert code == 3 and "passed over later" in said
     shutil.rmtree(tmp_path / "later")
     (tmp_path / "cover.jpg").unlink()
-    for number, picture in enumerate(calm):
-        (tmp_path / f"{number}.jpg").write_bytes(encode(picture))
+    for number, image in enumerate(calm):
+        (tmp_path / f"{number}.jpg").write_bytes(encode(image))
     code, said = status(tmp_path)
     assert code == 3 and "passed over calm.mp4" in said
     (tmp_path / "calm.mp4").unlink()
@@ -196,6 +197,33 @@ def test_status_0_needs_everything_in_a_folder_to_be_judged(tmp_path, calm):
         (tmp_path / f"{number}.jpg").unlink()
     code, said = status(tmp_path)
     assert code == 3 and "skip from 9 to 20" in said
+
+
+@pytest.mark.parametrize("name", ["night.dav", "night"])
+def test_a_video_with_an_unusual_name_is_not_passed_over_in_silence(tmp_path, calm, name):
+    shutil.copy(write_video(tmp_path / "calm.mp4", calm), tmp_path / name)
+    (tmp_path / "notes.txt").write_text("a long note\n" * 2000)
+    assert passed_over([tmp_path]) == [f"{tmp_path}: passed over {name}; name each drive to have it judged"]
+
+
+def notes_on(path):
+    drive = open_drive(path)
+    list(drive.samples())
+    return drive.notes
+
+
+def test_data_that_the_demuxer_passes_over_is_noted(tmp_path, calm):
+    (path := tmp_path / "two.mp4").write_bytes(write_video(tmp_path / "a.mp4", calm).read_bytes() * 2)
+    assert "2 files joined" in notes_on(path)[0]
+    data = write_video(path := tmp_path / "live.mkv", calm, live="1").read_bytes()
+    assert notes_on(path) == []
+    path.write_bytes(data[: len(data) * 6 // 10])
+    assert "cut short" in notes_on(path)[0]
+
+
+def test_neither_a_change_of_rate_nor_an_avis_b_frames_is_a_gap(tmp_path, calm):
+    assert notes_on(write_timed(tmp_path / "a.mkv", calm, [*range(10), *range(12, 42, 3), *range(40, 50)])) == []
+    assert notes_on(write_timed(tmp_path / "a.avi", calm, range(30), preset="medium")) == []
 
 
 def test_a_drive_that_never_leaves_starting_is_not_clear(tmp_path, calm):
@@ -278,7 +306,7 @@ def test_the_size_guard_holds_for_every_format(tmp_path, suffix):
 
 
 @pytest.mark.parametrize(
-    ("picture", "arguments", "cause"),
+    ("image", "arguments", "cause"),
     [
         ([[0]], {}, "got a list"),
         (PIL.Image.new("RGB", (64, 36)), {}, "numpy.asarray"),
@@ -289,9 +317,9 @@ def test_the_size_guard_holds_for_every_format(tmp_path, suffix):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_monitor_says_what_is_wrong_with_its_arguments(defaults, picture, arguments, cause):
+def test_the_monitor_says_what_is_wrong_with_its_arguments(defaults, image, arguments, cause):
     with pytest.raises(ValueError, match=cause):
-        Monitor(defaults.bundle_path, channels="rgb").judge(picture, **arguments)
+        Monitor(defaults.bundle_path, channels="rgb").judge(image, **arguments)
 
 
 @pytest.mark.parametrize(

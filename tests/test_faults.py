@@ -18,12 +18,13 @@ import zmq
 
 from drivewatch.bus import Bus
 from drivewatch.images import decode, encode
-from drivewatch.messages import Command, Frame, Steering, Verdict
+from drivewatch.messages import Frame, Steering
 from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
+from drivewatch.topics import COMMAND, FRAME, STEERING
 from drivewatch.wire import MAX_MESSAGE_BYTES, pack
-from drivewatch_services.bench.faults import strike
-from drivewatch_services.bench.rig import rigged
+from drivewatch_services.bench.faults import inject_fault
+from drivewatch_services.bench.harness import bench_harness
 from support import PATIENCE_S, Subscriber, alive, cli, eventually, shades
 
 STEERING_PATH = ("controller", "scene-monitor", "supervisor", "proxy")
@@ -39,27 +40,26 @@ os._exit(0)
 """
 HANGING = """
 import pathlib, sys, threading, time
-from drivewatch.node import Node
+from drivewatch.node import Node, NodeSpec
 from drivewatch.settings import load_settings
-from drivewatch_services.live.processes import Process
 from drivewatch_services.live.runner import serve
 class Hanging(Node):
     def step(self, inbox, now):
         time.sleep(1000)
 settings = load_settings(pathlib.Path(sys.argv[1]))
-serve(Process("controller", 1, lambda _: Hanging()), settings, threading.Event(), lambda: None)
+serve(NodeSpec("controller", Hanging, timeout_s=0.3), settings, threading.Event(), lambda: None)
 """
 BYSTANDERS = ("gateway", "health", "dashboard", "object-checker", "recorder")
 
 
 @pytest.fixture(scope="module")
-def rig(tmp_path_factory):
+def harness(tmp_path_factory):
     recording = {"path": tmp_path_factory.mktemp("faults") / "run.mcap"}
     # A generous timeout, so that a busy test machine does not brake the car by itself.
     patient = {"supervisor": {"timeout_s": 0.7}, "bus": {"max_age_s": 0.6}}
     settings = load_settings(source={"scenario": "nominal"}, recording=recording, **patient)
-    with rigged(settings) as rig:
-        yield rig
+    with bench_harness(settings) as harness:
+        yield harness
 
 
 @pytest.mark.parametrize(
@@ -68,9 +68,9 @@ def rig(tmp_path_factory):
     + [(name, signal.SIGSTOP) for name in ("controller", "gateway", "recorder")]
     + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
 )
-def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(rig, service, number):
-    rig.system.children[service].back_off_s = 3  # as after earlier failures: long enough to be missed
-    fault = strike(rig, service, number)
+def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(harness, service, number):
+    harness.system.children[service].back_off_s = 3  # as after earlier failures: long enough to be missed
+    fault = inject_fault(harness, service, number)
     assert fault.driving_again_s is not None and fault.reported_s is not None, fault
     if service in STEERING_PATH:
         assert fault.braking_s is not None and not fault.drove_on, fault
@@ -85,7 +85,7 @@ def huge_jpeg():
     return data[:at] + struct.pack(">HH", 12000, 12000) + data[at + 4 :]
 
 
-def test_a_tiny_picture_that_declares_a_huge_size_is_refused():
+def test_a_tiny_image_that_declares_a_huge_size_is_refused():
     with pytest.raises(ValueError, match="larger than"):
         decode(huge_jpeg())
 
@@ -148,7 +148,7 @@ def test_after_a_stall_nobody_acts_on_what_is_old(start, config, tmp_path):
         time.sleep(1)
     run.popen.terminate()
     assert run.wait() == 0
-    answers = list(Recording(tmp_path / "run.mcap").messages([Steering, Command]))
+    answers = list(Recording(tmp_path / "run.mcap").messages([STEERING, COMMAND]))
     assert "car stopped (no commands)" in run.output
     answers = [answer for answer in answers if getattr(answer, "speed_share", 1)]
     # The one frame that a process holds when it is frozen is answered late, and its receiver drops that answer.
@@ -162,14 +162,14 @@ def test_a_service_run_by_itself_ends_when_it_hangs_and_not_when_it_was_paused(s
     paused.popen.send_signal(signal.SIGSTOP)
     hung = subprocess.run([sys.executable, "-c", HANGING, config], capture_output=True, text=True, timeout=PATIENCE_S)
     paused.popen.send_signal(signal.SIGCONT)
-    assert hung.returncode == 1 and "controller hung for 8 s in step" in hung.stderr
+    assert hung.returncode == 1 and "hung for 8 s in step" in hung.stderr
     time.sleep(1)
     cli("check", "supervisor", "--config", config)
 
 
 def test_an_oversized_message_is_counted_by_its_sender_and_costs_no_other(start, config):
     start("run", "proxy", "--config", config)
-    with closing(Bus(load_settings(config).bus, [Frame])) as bus:
+    with closing(Bus(load_settings(config).bus, [FRAME])) as bus:
         for size in (MAX_MESSAGE_BYTES, 1):
             bus.publish(Frame(jpeg=bytes(size)))
         assert [len(frame.jpeg) for frame in bus.receive(PATIENCE_S)] == [1] and bus.dropped == 1
@@ -194,7 +194,7 @@ def test_a_full_disk_ends_the_recording_with_an_alarm_and_the_car_drives_on(star
         eventually(lambda: "the recording ended" in subscriber.next("alarm.health")["problems"].get("recorder", ""))
         subscriber.next("alarm.ood", state="clear")
     assert alive(recorder) and run.output.rpartition("car ")[2].startswith("driving")
-    assert len(list(Recording(tmp_path / "run.mcap").messages([Verdict]))) > 10
+    assert len(list(Recording(tmp_path / "run.mcap").messages(["ood.verdict"]))) > 10
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="with one core there is none to keep clear")

@@ -10,7 +10,7 @@ import pytest
 from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drives
 from drivewatch.settings import CameraSettings
-from support import cli, observe, pictures, shades, write_video
+from support import cli, decoded, observe, shades, write_video
 
 SMALL = CameraSettings(width=160, height=90, fps=20)
 
@@ -31,7 +31,7 @@ def collected(tmp_path_factory):
 def dusk(tmp_path_factory):
     episodes = [{"start_s": 2, "end_s": 4, "set": {"illumination": 0.15}}]
     return write_video(
-        tmp_path_factory.mktemp("dusk") / "dusk.mp4", pictures(observe(SMALL, seconds=6, episodes=episodes))
+        tmp_path_factory.mktemp("dusk") / "dusk.mp4", decoded(observe(SMALL, seconds=6, episodes=episodes))
     )
 
 
@@ -64,8 +64,8 @@ def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
 
 def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tmp_path):
     (tmp_path / "images").mkdir()
-    for number, picture in enumerate(pictures(observe(SMALL, seconds=10))):
-        cv2.imwrite(str(tmp_path / "images" / f"{number}.png"), picture)
+    for number, image in enumerate(decoded(observe(SMALL, seconds=10))):
+        cv2.imwrite(str(tmp_path / "images" / f"{number}.png"), image)
     for name in ("a", "b"):
         cli("fit", tmp_path / "images", "--steps", 20, "--false-alarms-per-hour", 30, "--out", tmp_path / name)
     assert load_bundle(tmp_path / "a").manifest == load_bundle(tmp_path / "b").manifest
@@ -75,11 +75,11 @@ def test_two_hundred_unlabelled_images_are_enough_and_a_seed_fixes_the_bundle(tm
 
 
 def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond_them(tmp_path):
-    def wet(picture, wetness):
-        return np.vstack([picture[:45], (picture[45:] * (1 - 0.7 * wetness)).astype(np.uint8)])
+    def wet(image, wetness):
+        return np.vstack([image[:45], (image[45:] * (1 - 0.7 * wetness)).astype(np.uint8)])
 
     slow = CameraSettings(width=160, height=90, fps=5)
-    labels, seen = 0.15 + 0.15 * np.sin(np.arange(500) / 3), pictures(observe(slow, seconds=112))
+    labels, seen = 0.15 + 0.15 * np.sin(np.arange(500) / 3), decoded(observe(slow, seconds=112))
     write_video(tmp_path / "fit.mp4", list(map(wet, seen, labels)))
     (tmp_path / "fit.csv").write_text("frame,factor_wetness\n" + "".join(f"{n},{x}\n" for n, x in enumerate(labels)))
     cli("fit", tmp_path / "fit.mp4", "--steps", 400, "--out", tmp_path / "bundle")
@@ -90,19 +90,19 @@ def test_a_factor_of_the_users_own_is_nominal_within_its_labels_and_named_beyond
 
 
 def test_an_example_teaches_any_name_and_a_mask_hides_a_region(collected, tmp_path):
-    def dusty(picture):
-        return cv2.addWeighted(picture, 0.6, np.full_like(picture, (40, 120, 220)), 0.4, 0)
+    def dusty(image):
+        return cv2.addWeighted(image, 0.6, np.full_like(image, (40, 120, 220)), 0.4, 0)
 
-    def with_clock(picture):
-        picture[:30, :70] = rng.integers(0, 255, 3)
-        return picture
+    def with_clock(image):
+        image[:30, :70] = rng.integers(0, 255, 3)
+        return image
 
-    rng, here = np.random.default_rng(0), pictures(observe(SMALL, seconds=3))
+    rng, here = np.random.default_rng(0), decoded(observe(SMALL, seconds=3))
     clip = write_video(tmp_path / "a=b.mp4", here[:20] + list(map(dusty, here[20:])))
     options = ("--example", f"Dust-Storm={clip}", "--mask", "0,0,0.44,0.34", "--steps", 800)
     assert "dust-storm from 40 frames" in cli("fit", collected / "drives", *options, "--out", tmp_path / "b").stdout
-    there = pictures(observe(SMALL, seconds=6, layout=77, scenery="forest"))
-    parts = [*map(with_clock, there[:40]), *map(dusty, there[40:80]), *(picture // 5 for picture in there[80:])]
+    there = decoded(observe(SMALL, seconds=6, layout=77, scenery="forest"))
+    parts = [*map(with_clock, there[:40]), *map(dusty, there[40:80]), *(image // 5 for image in there[80:])]
     verdicts = verdicts_of(write_video(tmp_path / "test.mp4", parts), tmp_path / "b")
     assert not any(verdict["alarm"] for verdict in verdicts[:40])
     assert {tuple(verdict["reasons"]) for verdict in verdicts[46:80]} == {("dust-storm",)}
@@ -110,14 +110,14 @@ def test_an_example_teaches_any_name_and_a_mask_hides_a_region(collected, tmp_pa
 
 
 def test_unfit_examples_and_masks_are_refused_with_the_cause(collected, tmp_path):
-    nominal = write_video(tmp_path / "nominal.mp4", pictures(observe(SMALL, seconds=1, layout=0)))
+    nominal = write_video(tmp_path / "nominal.mp4", decoded(observe(SMALL, seconds=1, layout=0)))
     for options, cause in [
         (("--example", nominal), "NAME=CLIP"),
         (("--example", f"a,b={nominal}"), "letters, digits"),
         (("--example", f"rain={collected / 'drives'}"), "both as a nominal drive and as an example"),
         (("--example", f"rain={nominal}", "--steps", 20), "look like the nominal drives"),
         (("--example", f"Frozen={nominal}"), "means something else"),
-        (("--mask", "0,300,640,360"), "shares of the picture"),
+        (("--mask", "0,300,640,360"), "shares of the image"),
         (("--mask", "0,0,1,0.9"), "at most 60%"),
         (("--mask", "0,0,1,0.1", "--method", "paper"), "default method"),
     ]:

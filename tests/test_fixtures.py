@@ -11,8 +11,7 @@ from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drive
 from drivewatch.object_bundle import load_objects
 from drivewatch.recording import Recording
-from drivewatch.topics import TOPIC_OF
-from drivewatch_services.objects.scoring import Scorer
+from drivewatch_evaluation.objects.scoring import Scorer
 from support import ROOT, cli, shades
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
@@ -20,7 +19,7 @@ FORMAT_2 = FORMAT_1.with_name("format-2")
 
 
 def test_the_recording_opens_whole():
-    counts = Counter(TOPIC_OF[type(message)] for message in Recording(FORMAT_1 / "run.mcap").messages(TOPIC_OF))
+    counts = Counter(message.topic for message in Recording(FORMAT_1 / "run.mcap").messages())
     assert counts == json.loads((FORMAT_1 / "messages.json").read_text())
     drive = open_drive(FORMAT_1 / "run.mcap")
     samples = list(drive.samples())
@@ -31,7 +30,7 @@ def test_the_recording_opens_whole():
 def test_the_bundle_opens_whole_and_gives_the_verdicts_that_it_gave(format_1_folder):
     """Most of its detector's weights are zero, to keep the archive small."""
     assert load_bundle(format_1_folder).manifest.controller
-    assert len(Scorer(load_objects(format_1_folder), []).probe.look(shades(1, (160, 90))[0])["logits"])
+    assert len(Scorer(load_objects(format_1_folder), []).instrumented.detect(shades(1, (160, 90))[0])["logits"])
     replay = ("replay", FORMAT_1 / "run.mcap", "--bundle", format_1_folder, "--jsonl")
     done = cli(*replay, "--as-run")
     assert done.stderr == "" and '"reasons":["illumination"]' in done.stdout

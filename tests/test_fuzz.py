@@ -16,18 +16,18 @@ from drivewatch.errors import UserError
 from drivewatch.images import decode, encode
 from drivewatch.settings import CONFIGS, load_settings
 from drivewatch.wire import pack, unpack
+from drivewatch_evaluation.reports.overlays import outline_suspects
 from drivewatch_monitor.scene.monitor import SceneMonitor
-from drivewatch_services.bench.rig import private
-from drivewatch_services.live.narrator import Narrator
-from drivewatch_services.live.processes import PROCESSES
-from drivewatch_services.reports.causes import outlined
+from drivewatch_services.bench.harness import private
+from drivewatch_services.live.console import ConsoleReporter, shown_topics
+from drivewatch_services.live.services import all_services
 from drivewatch_sim.scenario import load_scenario
 from support import shades, write_video
 
 JUNK = st.binary(max_size=3) | st.sampled_from([b"0", b"-", b"9e9", b'"', b"\n", b",", b"x", b"[", b"\xff\xff"])
 DAMAGE = st.tuples(st.integers(0, 10**6), JUNK)
 NOISE = np.random.default_rng(0).integers(0, 256, (360, 640, 3), np.uint8)
-PICTURES = [b"", b"junk", *map(encode, (NOISE, NOISE[:1], NOISE[:, :1], NOISE[:1, :1], NOISE[:9, :16], 0 * NOISE))]
+IMAGES = [b"", b"junk", *map(encode, (NOISE, NOISE[:1], NOISE[:, :1], NOISE[:1, :1], NOISE[:9, :16], 0 * NOISE))]
 
 
 def damaged(data, damage):
@@ -36,7 +36,7 @@ def damaged(data, damage):
 
 
 @given(DAMAGE)
-def test_a_damaged_picture_is_a_picture_or_a_value_error(damage):
+def test_a_damaged_image_is_a_image_or_a_value_error(damage):
     with suppress(ValueError):
         assert decode(damaged(encode(NOISE[:16, :16]), damage)).shape[2] == 3
 
@@ -56,12 +56,12 @@ def test_a_damaged_video_or_label_file_gives_frames_or_a_clear_error(tmp_path_fa
         assert len(list(open_drive(video).samples())) <= 4
 
 
-def test_no_damaged_byte_in_the_pictures_of_a_video_loses_a_frame_silently(tmp_path, clip):
+def test_no_damaged_byte_in_the_images_of_a_video_loses_a_frame_silently(tmp_path, clip):
     for at in range(clip.index(b"moov") - 300, clip.index(b"moov") - 4):
         (tmp_path / "drive.mp4").write_bytes(damaged(clip, (at, b"\xff")))
         with suppress(UserError):
             drive = open_drive(tmp_path / "drive.mp4")
-            assert (len(list(drive.samples())) < 4) == bool(drive.notes)
+            assert len(list(drive.samples())) == 4 or drive.notes
 
 
 @pytest.mark.parametrize("tag", [b"Lavf", b"VideoHandler"])
@@ -98,7 +98,7 @@ def test_a_damaged_manifest_is_named_or_changes_nothing(bundle, shipped, damage)
     (bundle / "manifest.json").write_bytes(damaged(whole.encode(), damage))
     frame = m.Frame(jpeg=encode(NOISE))
     try:
-        assert SceneMonitor(load_bundle(bundle)).verdict(frame) == SceneMonitor(shipped).verdict(frame)
+        assert SceneMonitor(load_bundle(bundle)).assess(frame) == SceneMonitor(shipped).assess(frame)
     except UserError as error:
         assert str(bundle) in str(error)
 
@@ -106,6 +106,8 @@ def test_a_damaged_manifest_is_named_or_changes_nothing(bundle, shipped, damage)
 NUMBERS = st.sampled_from([0.0, 0.05, 1.0, -1.0, 5e-324, 1e300, -1e300])
 WORDS = st.sampled_from(["", "rain", "frozen", "unknown", "controller", "[/bold]", "\0"])
 ORIGIN = {
+    "vehicle": st.sampled_from(["ego", "ego", "van"]),
+    "camera": st.sampled_from(["front", "front", "left"]),
     "run_id": st.sampled_from(["", "a", "b"]),
     "frame": st.sampled_from([-1, 0, 1, 2, 2**53 - 1]),
     "time": st.sampled_from([0.0, 0.1, 0.2, 5.0, -1e8, 9e9]),
@@ -118,7 +120,7 @@ CHECKED = st.lists(st.builds(m.CheckedBox, **EDGES, confidence=NUMBERS), max_siz
 MISSED = st.lists(st.builds(m.MissedBox, **EDGES), max_size=2)
 EVIDENCE = st.builds(m.Evidence, **dict.fromkeys(m.Evidence.model_fields, NUMBERS))
 FACTORS, NAMES = st.dictionaries(WORDS, EVIDENCE, max_size=2), st.lists(WORDS, max_size=2)
-JPEGS = st.integers(0, len(PICTURES) - 1).map(lambda number: PICTURES[number])
+JPEGS = st.integers(0, len(IMAGES) - 1).map(lambda number: IMAGES[number])
 MESSAGES = {
     m.Frame: st.builds(m.Frame, **ORIGIN, jpeg=JPEGS, speed_mps=st.none() | NUMBERS),
     m.Truth: st.builds(m.Truth, **ORIGIN, factors=st.just({}), shift=st.none() | NAMES, distance_m=NUMBERS),
@@ -133,17 +135,19 @@ MESSAGES = {
 }
 
 
-def inboxes(models):
+def inboxes(topics):
+    models = {m.model_of(topic) for topic in topics}
     return st.lists(st.one_of([strategy for model, strategy in MESSAGES.items() if model in models]), max_size=6)
 
 
-@pytest.mark.parametrize("name", [name for name, process in PROCESSES.items() if process.build])
+@pytest.mark.parametrize("name", [name for name in all_services(load_settings()) if name != "proxy"])
 def test_no_valid_message_crashes_a_service_or_draws_an_invalid_answer(name, tmp_path):
-    process, clock = PROCESSES[name], iter(range(10**6))
-    with closing(process.build(private(load_settings(recording={"path": tmp_path / "run.mcap"})))) as node:
+    spec = all_services(private(load_settings(recording={"path": tmp_path / "run.mcap"})))[name]
+    clock = iter(range(10**6))
+    with closing(spec.build()) as node:
 
         @settings(max_examples=15 if name == "object-checker" else 60)
-        @given(inboxes(process.inputs))
+        @given(inboxes(spec.inputs))
         def survives(inbox):
             for answer in node.step(inbox, next(clock) / 20):
                 assert unpack(pack(answer)) == answer
@@ -153,12 +157,14 @@ def test_no_valid_message_crashes_a_service_or_draws_an_invalid_answer(name, tmp
 
 @given(CHECKED, MISSED)
 def test_any_box_can_be_drawn(boxes, misses):
-    assert outlined(NOISE.copy(), boxes, misses).shape == NOISE.shape
+    assert (
+        outline_suspects(NOISE.copy(), m.ObjectVerdict(state="alarm", boxes=boxes, misses=misses)).shape == NOISE.shape
+    )
 
 
-@given(inboxes(Narrator.INPUTS))
+@given(inboxes(shown_topics(all_services(load_settings()).values())))
 def test_no_valid_message_crashes_the_launcher(inbox):
-    narrator = Narrator()
-    narrator.show(inbox)
-    narrator.sum_up()
-    assert narrator.judged == sum(isinstance(message, m.Verdict) for message in inbox)
+    reporter = ConsoleReporter()
+    reporter.show(inbox)
+    reporter.sum_up()
+    assert reporter.judged == sum(isinstance(message, m.Verdict) for message in inbox)

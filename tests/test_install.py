@@ -20,7 +20,7 @@ def test_the_wheel_holds_everything_and_runs_the_demo_from_elsewhere(tmp_path, c
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
         packed = {name.rpartition("/")[2] for name in wheel.namelist()}
-    folders = ("configs", "controller", "drivewatch", "monitor", "services", "sim_bridge")
+    folders = ("configs", "controller", "drivewatch", "evaluation", "monitor", "pipeline", "services", "sim_bridge")
     wanted = {file.name for name in folders for file in (ROOT / name).rglob("*.*") if file.suffix != ".pyc"}
     assert wanted <= packed
 

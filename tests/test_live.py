@@ -11,9 +11,10 @@ from contextlib import closing
 import pytest
 import zmq
 
-from drivewatch.messages import Command, Frame, Message, Verdict
+from drivewatch.messages import Command, Frame, Message
 from drivewatch.recording import Recording, RecordingWriter
 from drivewatch.settings import load_settings
+from drivewatch.topics import FRAME
 from drivewatch.wire import pack
 from support import (
     ROOT,
@@ -21,10 +22,10 @@ from support import (
     Subscriber,
     alive,
     cli,
+    decoded,
     eventually,
     free_addresses,
     observe,
-    pictures,
     write_config,
     write_video,
 )
@@ -91,7 +92,7 @@ def test_the_demo_tells_the_rain_episode_and_leaves_nothing_behind(demo):
 
 
 def test_the_car_really_slows_and_drives_on(demo):
-    speeds = {round(frame.time): frame.speed_mps for frame in Recording(demo.recording).messages([Frame])}
+    speeds = {round(frame.time): frame.speed_mps for frame in Recording(demo.recording).messages([FRAME])}
     assert speeds[9] > 8 and speeds[15] < 4 and speeds[23] > 5
 
 
@@ -120,7 +121,7 @@ def test_as_run_gives_the_verdicts_that_subscribers_got(demo):
 
 def test_as_run_names_gaps(demo, tmp_path):
     with closing(RecordingWriter(tmp_path / "holes.mcap", "embedded")) as writer:
-        for message in Recording(demo.recording).messages([Frame, Verdict]):
+        for message in Recording(demo.recording).messages([FRAME, "ood.verdict"]):
             if message.frame < 160 and message.frame not in (
                 range(50, 60) if type(message) is Frame else range(90, 110)
             ):
@@ -145,7 +146,7 @@ def test_a_stalled_and_then_killed_monitor_stops_the_car_is_reported_and_replays
         run.says(r"(?s)restarting.*scene starting.*scene clear.*car driving")
         run.popen.send_signal(signal.SIGINT)
         assert run.wait() == 0
-    published = [verdict.model_dump() for verdict in Recording(tmp_path / "run.mcap").messages([Verdict])]
+    published = [verdict.model_dump() for verdict in Recording(tmp_path / "run.mcap").messages(["ood.verdict"])]
     assert max(verdict["skipped"] for verdict in published) > 5
     assert len({verdict["sender"] for verdict in published}) == 2
     assert without_latency(replayed(tmp_path / "run.mcap", "--as-run")[0]) == without_latency(published)
@@ -199,7 +200,7 @@ def test_services_started_one_by_one_find_each_other(start, config):
 
 def test_a_video_replays_on_the_bus_as_in_lock_step(start, config, tmp_path, defaults):
     video = tmp_path / "dark.mp4"
-    write_video(video, pictures(observe(seconds=4, episodes=[{"start_s": 2, "set": {"illumination": 0.3}}])))
+    write_video(video, decoded(observe(seconds=4, episodes=[{"start_s": 2, "set": {"illumination": 0.3}}])))
     with Subscriber(load_settings(config).bus.gateway) as subscriber:
         run = start("replay", video, "--live", "--bundle", defaults.bundle_path, "--config", config)
         assert run.wait() == 0

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from drivewatch.images import decode, encode
 from drivewatch.messages import Command, Frame, Steering, Verdict
+from drivewatch.monitoring import MonitorNode
 from drivewatch.settings import load_settings
-from drivewatch_controller.steering import SteeringController
+from drivewatch_controller.steering import OnnxController, SteeringNode
 from drivewatch_controller.supervisor import Supervisor
 from drivewatch_monitor.scene.monitor import SceneMonitor
 from drivewatch_services.live.runner import is_outdated
@@ -58,7 +59,7 @@ WELL = {"ticks": 45, "state": "clear", "stalled": set(), "killed": set(), "delay
 
 def simulate(phases):
     """The car's share of speed at each tick, and the true state of each frame with whether it was judged by then."""
-    car, supervisor = Pedal(), Supervisor(SETTINGS.supervisor)
+    car, supervisor = Pedal(), Supervisor(SETTINGS.supervisor, {"scene": 0.0})
     bridge, states, judged_at = Bridge(car, "run", TIMEOUT_S), [], {}
     queues = {name: [] for name in (*SERVICES, "bridge")}
 
@@ -90,7 +91,7 @@ def simulate(phases):
         for frame in (take("controller", phase, tick) or [])[-1:]:
             send([Steering(**frame.origin(), steering=0.1)], phase, tick)
         if "supervisor" in phase["killed"]:
-            supervisor = Supervisor(SETTINGS.supervisor)
+            supervisor = Supervisor(SETTINGS.supervisor, {"scene": 0.0})
         if (inbox := take("supervisor", phase, tick)) is not None:
             send(supervisor.step(inbox, now), phase, tick)
     return car.shares, states, judged_at
@@ -129,7 +130,7 @@ def test_a_command_to_stop_is_never_too_old_and_one_to_drive_is():
 
 
 def test_the_dead_man_brake_is_reported_by_the_bridge_and_then_by_the_supervisor():
-    bridge, supervisor = Bridge(Pedal(), "run", TIMEOUT_S), Supervisor(SETTINGS.supervisor)
+    bridge, supervisor = Bridge(Pedal(), "run", TIMEOUT_S), Supervisor(SETTINGS.supervisor, {"scene": 0.0})
     outbox = [published(bridge, [], 0.051 * tick) for tick in range(10)][-1]
     frame, report = outbox
     assert (report.mode, report.cause, report.dead_man) == ("stopped", "no commands", True)
@@ -143,8 +144,14 @@ def drive(bundle, conditions, end_s, seconds, restart=(), restart_s=7, fault=Non
     episodes = [{"start_s": 3, "end_s": end_s, "set": conditions}]
     scenario = Scenario.model_validate({"layout": 5000, "traffic": 0, "seconds": seconds, "episodes": episodes})
     bridge = Bridge(EmbeddedWorld(scenario, CAMERA), "run", TIMEOUT_S)
-    makers = {"monitor": lambda: SceneMonitor(bundle), "supervisor": lambda: Supervisor(SETTINGS.supervisor)}
-    nodes, controller = {name: make() for name, make in makers.items()}, SteeringController(bundle)
+    makers = {
+        "monitor": lambda: MonitorNode(lambda: SceneMonitor(bundle)),
+        "supervisor": lambda: Supervisor(SETTINGS.supervisor, {"scene": 0.0}),
+    }
+    nodes, controller = (
+        {name: make() for name, make in makers.items()},
+        SteeringNode(OnnxController(bundle.controller), bundle.manifest.camera),
+    )
     inbox, heard = [], []
     for tick in range(round(seconds / TICK_S)):
         now = tick * TICK_S + 1e-6 * tick
@@ -189,10 +196,10 @@ def test_a_freeze_that_ended_while_the_monitor_was_gone_does_not_strand_the_car(
 
 @pytest.mark.parametrize(
     "fault",
-    [lambda picture: picture[::-1, ::-1], lambda picture: picture[:180, 160:480]],
+    [lambda image: image[::-1, ::-1], lambda image: image[:180, 160:480]],
     ids=["upside down", "zoomed"],
 )
 def test_the_car_never_creeps_on_a_faulty_camera(shipped, fault):
-    verdicts, commands = drive(shipped, {}, end_s=4, seconds=16, fault=lambda picture: fault(picture).copy())
-    assert verdicts[-1].alarm and "picture jump" in verdicts[-1].fired
+    verdicts, commands = drive(shipped, {}, end_s=4, seconds=16, fault=lambda image: fault(image).copy())
+    assert verdicts[-1].alarm and "image jump" in verdicts[-1].fired
     assert {command.mode for command in commands if command.time > 5} == {"stopped"}

@@ -12,6 +12,7 @@ from torchvision import models
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.errors import UserError
 from drivewatch.messages import Frame, ObjectAlarm
+from drivewatch.monitoring import MonitorNode
 from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
 from drivewatch_monitor.objects.boxes import as_array, iou
@@ -22,13 +23,13 @@ from support import Subscriber, cli, eventually, observe
 LOST = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 7, "set": {"camouflage": 1.0}}]}
 
 
-def looks(settings, observations):
+def checked(settings, observations):
     checker = checker_for(settings)
-    return [(verdict, each.truth) for each in observations if (verdict := checker.verdict(each.frame))]
+    return [(verdict, each.truth) for each in observations if (verdict := checker.assess(each.frame))]
 
 
 def test_nominal_traffic_is_found_at_its_own_rate_and_raises_no_alarm(defaults):
-    seen = looks(defaults, observe(seconds=15, traffic=10, lead_car=True, scenery="suburb"))
+    seen = checked(defaults, observe(seconds=15, traffic=10, lead_car=True, scenery="suburb"))
     assert len(seen) == 150 and {verdict.state for verdict, _ in seen[6:]} == {"clear"}
     near = [
         iou(as_array([box]), as_array(verdict.boxes)).max(initial=0)
@@ -40,7 +41,7 @@ def test_nominal_traffic_is_found_at_its_own_rate_and_raises_no_alarm(defaults):
 
 
 def test_a_car_that_the_detector_loses_raises_the_alarm_where_the_car_is(defaults):
-    seen = looks(defaults, observe(seconds=9, **LOST))
+    seen = checked(defaults, observe(seconds=9, **LOST))
     assert not any(verdict.alarm for verdict, _ in seen[:53] + seen[76:])
     for verdict, truth in seen[57:65]:
         assert verdict.alarm and iou(as_array(verdict.misses), as_array(truth.boxes)).max() > 0.2
@@ -48,15 +49,15 @@ def test_a_car_that_the_detector_loses_raises_the_alarm_where_the_car_is(default
 
 def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):
     blink = LOST | {"episodes": [{"start_s": 5, "end_s": 5.1, "set": {"camouflage": 1.0}}]}
-    seen = [verdict for verdict, _ in looks(defaults, observe(seconds=6.5, **blink))]
+    seen = [verdict for verdict, _ in checked(defaults, observe(seconds=6.5, **blink))]
     assert seen[50].misses[0].cause == "vanished" and not any(verdict.alarm for verdict in seen)
 
 
 def test_a_box_that_was_always_flagged_as_false_is_not_missed_when_it_goes(defaults):
     checker = checker_for(defaults)
-    _, doubter = checker.models
-    doubter.fitted["fp"]["calibration"] = np.full(100, -np.inf)
-    seen = [verdict for each in observe(seconds=6, **LOST) if (verdict := checker.verdict(each.frame))]
+    _, box_scorer = checker.models
+    box_scorer.fitted["fp"]["calibration"] = np.full(100, -np.inf)
+    seen = [verdict for each in observe(seconds=6, **LOST) if (verdict := checker.assess(each.frame))]
     assert seen[40].boxes[0].flagged and not seen[55].boxes
     assert not any(miss.cause == "vanished" for verdict in seen for miss in verdict.misses)
 
@@ -64,10 +65,10 @@ def test_a_box_that_was_always_flagged_as_false_is_not_missed_when_it_goes(defau
 def test_it_is_starting_until_its_detector_is_there_and_unavailable_on_junk(defaults, tmp_path):
     checker = checker_for(load_settings(bundle=tmp_path, objects={"run": "always"}))
     frames = [each.frame for each in observe(seconds=3)]
-    assert {checker.verdict(frame).state for frame in frames[:30:2]} == {"starting"}
+    assert {checker.assess(frame).state for frame in frames[:30:2]} == {"starting"}
     shutil.copytree(defaults.bundle_path / "objects", tmp_path / "objects")
-    assert [checker.verdict(frame).state for frame in frames[30::2]][::7] == ["starting", "clear", "clear"]
-    outbox = checker.step([Frame(frame=99, time=9, jpeg=b"junk")], 0)
+    assert [checker.assess(frame).state for frame in frames[30::2]][::7] == ["starting", "clear", "clear"]
+    outbox = MonitorNode(lambda: checker).step([Frame(frame=99, time=9, jpeg=b"junk")], 0)
     assert [message.state for message in outbox] == ["unavailable"] * 2 and isinstance(outbox[1], ObjectAlarm)
 
 
@@ -78,7 +79,7 @@ def test_each_score_without_a_gradient_runs_live(name):
         with pytest.raises(UserError, match=r"no score 'best'|needs gradients"):
             checker_for(settings)
     else:
-        ((verdict, _),) = looks(settings, observe(seconds=0.01, lead_car=True))
+        ((verdict, _),) = checked(settings, observe(seconds=0.01, lead_car=True))
         assert verdict.boxes and all(0 <= box.doubt < 1 for box in verdict.boxes)
 
 
@@ -147,4 +148,4 @@ def test_a_score_that_the_users_detector_cannot_support_is_refused_with_the_reas
     cli(*fit, "--out", tmp_path / "b", "--scores", "combined")
     with pytest.raises(UserError, match="no dropout layers"):
         checker_for(load_settings(bundle=tmp_path / "b", objects={"score": "entropy"}))
-    assert looks(load_settings(bundle=tmp_path / "b"), observe(seconds=0.01))[0][0].state == "starting"
+    assert checked(load_settings(bundle=tmp_path / "b"), observe(seconds=0.01))[0][0].state == "starting"

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivewatch.errors import UserError
-from drivewatch.labelled.image import LabelledImage, parse_classes
-from drivewatch.labelled.sets import read_labelled, split_blocks
+from drivewatch_monitor.training.datasets.image import LabelledImage, parse_classes
+from drivewatch_monitor.training.datasets.sets import read_labelled, split_blocks
 from support import SHARED
 
 KITTI = "Car 0.00 0 -1.5 10.00 5.00 50.00 25.00 1.5 1.6 3.7 0.1 1.7 28.2 -1.5\n"
@@ -90,7 +90,7 @@ def test_a_label_without_its_image_is_named(tmp_path):
         ({"1.txt": KITTI + "Car 1 2\n"}, "1.txt: line 2"),
         ({"1.txt": KITTI.replace("10.00", "nan")}, "1.txt"),
         ({"1.txt": KITTI.encode("utf-16")}, "not UTF-8"),
-        ({"1.txt": "0 30 15 40 20"}, "shares of the picture"),
+        ({"1.txt": "0 30 15 40 20"}, "shares of the image"),
         ({"1.txt": "0 0.3 0.3 0.4 0.4"}, "need their class names"),
         ({"1.txt": "5 0.3 0.3 0.4 0.4", "classes.txt": "Car"}, "uses class 5"),
         ({"1.xml": VOC[:-20]}, "not well-formed"),

@@ -15,10 +15,10 @@ from sklearn import metrics as sk
 from sklearn.svm import OneClassSVM
 from torchvision import ops
 
-from drivewatch_monitor.conformal import p_value
 from drivewatch_monitor.objects import boxes, metrics, scores
-from drivewatch_monitor.objects.look import softmax
-from drivewatch_monitor.objects.training import thesis
+from drivewatch_monitor.objects.detector_output import softmax
+from drivewatch_monitor.stats.conformal import p_value
+from drivewatch_monitor.training.objects import baseline_scores
 
 seeds = st.integers(0, 10**6)
 
@@ -110,7 +110,7 @@ def test_mahalanobis_equals_pytorch_ood():
     features, others = rng.normal(size=(400, 6)) @ rng.normal(size=(6, 6)) + classes[:, None], rng.normal(0, 3, (50, 6))
     oracle = Mahalanobis(None).fit_features(torch.tensor(features).float(), torch.tensor(classes))
     theirs = oracle.predict_features(torch.tensor(others).float()).numpy()
-    ours = scores.mahalanobis(others, thesis.fit_mahalanobis(features, classes, ridge=0))
+    ours = scores.mahalanobis(others, baseline_scores.fit_mahalanobis(features, classes, ridge=0))
     assert ours / theirs == pytest.approx(np.full(50, ours[0] / theirs[0]), rel=2e-3)  # they scale Σ otherwise
 
 
@@ -118,7 +118,7 @@ def test_the_svm_score_ranks_as_scikit_learns_distance():
     rng = np.random.default_rng(0)
     features, others = rng.normal(size=(200, 5)), rng.normal(0, 1.5, (50, 5))
     theirs = -OneClassSVM(nu=0.1, tol=1e-4).fit(features).decision_function(others)
-    assert spearmanr(scores.one_class_svm(others, thesis.fit_svm(features, 0.1)), theirs)[0] > 0.999
+    assert spearmanr(scores.one_class_svm(others, baseline_scores.fit_svm(features, 0.1)), theirs)[0] > 0.999
 
 
 def test_entropy_and_mutual_information_equal_scipy():

@@ -3,11 +3,11 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from drivewatch.export import to_onnx
-from drivewatch.inference import Network
-from drivewatch_monitor.scene.training.disentanglement import detector_units, mutual_information_gap, reasoner_units
-from drivewatch_monitor.scene.training.paper_vae import KlScorer, PaperVae
-from drivewatch_monitor.scene.training.vae import unit_kl
+from drivewatch.models import Network
+from drivewatch_monitor.training.export import to_onnx
+from drivewatch_monitor.training.scene.disentanglement import detector_units, mutual_information_gap, reasoner_units
+from drivewatch_monitor.training.scene.paper_vae import KlScorer, PaperVae
+from drivewatch_monitor.training.scene.vae import unit_kl
 
 RNG = np.random.default_rng(0)
 RAIN, LIGHT = RNG.integers(3, size=(2, 3000))
@@ -46,7 +46,7 @@ def test_size_224_is_the_authors_encoder():
 
 
 def test_the_exported_scores_are_the_groups_summed_kl():
-    vae, picture = PaperVae(32, 5).eval(), RNG.integers(0, 255, (32, 32, 3), np.uint8)
-    kl = unit_kl(*vae(torch.from_numpy(picture[None])))[0].detach().numpy()
-    scores = Network(to_onnx(KlScorer(vae, 5, [[0, 2, 4], [2]]), picture=picture))(picture)
+    vae, image = PaperVae(32, 5).eval(), RNG.integers(0, 255, (32, 32, 3), np.uint8)
+    kl = unit_kl(*vae(torch.from_numpy(image[None])))[0].detach().numpy()
+    scores = Network(to_onnx(KlScorer(vae, 5, [[0, 2, 4], [2]]), picture=image))(image)
     assert scores == pytest.approx([kl[::2].sum(), kl[2]], abs=1e-5)

@@ -9,7 +9,7 @@ import pytest
 
 from drivewatch.bundle import load_bundle
 from drivewatch.object_bundle import has_objects
-from support import cli, judge, observe, pictures, write_video
+from support import cli, decoded, judge, observe, write_video
 
 
 def alarmed(bundle, **scenario):
@@ -20,7 +20,7 @@ def alarmed(bundle, **scenario):
 def lap(tmp_path_factory):
     """Three familiar seconds, six in a desert, and two in fog."""
     parts = [observe(seconds=3), observe(seconds=6, scenery="desert"), observe(seconds=2, conditions={"fog": 0.5})]
-    return write_video(tmp_path_factory.mktemp("lap") / "lap@home.mp4", [p for part in parts for p in pictures(part)])
+    return write_video(tmp_path_factory.mktemp("lap") / "lap@home.mp4", [p for part in parts for p in decoded(part)])
 
 
 @pytest.fixture(scope="module")
@@ -70,9 +70,9 @@ def test_a_new_budget_moves_the_thresholds_and_keeps_what_was_accepted(corrected
 
 def test_mistakes_are_refused_with_the_cause_and_write_nothing(lap, defaults, format_1_folder, tmp_path):
     square = write_video(
-        tmp_path / "square.mp4", [cv2.resize(picture, (1000, 1000)) for picture in pictures(observe(seconds=0.2))]
+        tmp_path / "square.mp4", [cv2.resize(image, (1000, 1000)) for image in decoded(observe(seconds=0.2))]
     )
-    labelled = write_video(tmp_path / "labelled.mp4", pictures(observe(seconds=0.2)))
+    labelled = write_video(tmp_path / "labelled.mp4", decoded(observe(seconds=0.2)))
     (tmp_path / "labelled.csv").write_text("frame,shift\n2,rain\n")
     for bundle, arguments, cause in [
         (defaults.bundle_path, [], "give --nominal"),
@@ -94,6 +94,6 @@ def test_a_stretch_of_two_frames_is_enough_and_what_it_looks_like_is_told(lap, d
 
 
 def test_accepting_what_looks_occluded_does_not_hide_a_covered_lens(defaults, tmp_path):
-    video = write_video(tmp_path / "a.mp4", pictures(observe(seconds=3, conditions={"occlusion": 0.3})))
+    video = write_video(tmp_path / "a.mp4", decoded(observe(seconds=3, conditions={"occlusion": 0.3})))
     cli("calibrate", defaults.bundle_path, "--nominal", video, "--out", tmp_path / "b")
     assert all("occlusion" in each for each in alarmed(load_bundle(tmp_path / "b"), conditions={"occlusion": 0.3}))

@@ -12,6 +12,8 @@ from drivewatch import recording
 from drivewatch.drives import open_drive
 from drivewatch.errors import UserError
 from drivewatch.messages import (
+    MODELS,
+    Alarm,
     Box,
     CheckedBox,
     Command,
@@ -20,6 +22,7 @@ from drivewatch.messages import (
     HealthAlarm,
     Heartbeat,
     MissedBox,
+    MonitorVerdict,
     ObjectAlarm,
     ObjectVerdict,
     SceneAlarm,
@@ -28,7 +31,6 @@ from drivewatch.messages import (
     Verdict,
 )
 from drivewatch.recording import Recording, RecordingWriter
-from drivewatch.topics import TOPIC_OF
 from drivewatch_services.live.recorder import Recorder
 
 EVIDENCE = Evidence(p_value=1e-300, log_martingale=-1.5, cusum=0.1, threshold=3)
@@ -44,7 +46,7 @@ EACH_KIND = [
         collided=False,
         distance_m=1,
     ),
-    Frame(time=1.25, jpeg=b"\xff\xd8 picture"),
+    Frame(time=1.25, jpeg=b"\xff\xd8 image"),
     Steering(steering=-0.5),
     Command(steering=0, speed_share=1, mode="driving"),
     Verdict(state="alarm", reasons=["rain"], detector=EVIDENCE, factors={"rain": EVIDENCE}),
@@ -52,6 +54,8 @@ EACH_KIND = [
     SceneAlarm(state="clear"),
     HealthAlarm(state="alarm", problems={"recorder": "full"}),
     Heartbeat(service="bridge"),
+    MonitorVerdict(monitor="toy", vehicle="van", camera="left", state="clear"),
+    Alarm(monitor="toy", state="alarm", cameras=["left"]),
     ObjectVerdict(state="clear", boxes=[CheckedBox(**BOX.model_dump(), confidence=0.9, doubt=0.5, flagged=False)]),
     ObjectAlarm(state="alarm", missed_boxes=[MissedBox(**BOX.model_dump(), cause="vanished", doubt=0.9)]),
 ]
@@ -71,8 +75,8 @@ def noisy_frames(count, size=2000):
 
 
 def test_every_topic_reads_back_as_it_was_written(tmp_path):
-    assert {type(message) for message in EACH_KIND} == set(TOPIC_OF)
-    assert list(Recording(record(tmp_path / "a.mcap", EACH_KIND)).messages(TOPIC_OF)) == EACH_KIND
+    assert {message.topic for message in EACH_KIND} > set(MODELS)
+    assert list(Recording(record(tmp_path / "a.mcap", EACH_KIND)).messages()) == EACH_KIND
 
 
 def test_encodings_are_those_that_foxglove_shows(tmp_path):
@@ -88,7 +92,7 @@ def test_encodings_are_those_that_foxglove_shows(tmp_path):
     image = json.loads(message.data)
     assert schema.name == "foxglove.CompressedImage"
     assert (image["timestamp"], image["format"]) == ({"sec": 1, "nsec": 250_000_000}, "jpeg")
-    assert base64.b64decode(image["data"]) == b"\xff\xd8 picture"
+    assert base64.b64decode(image["data"]) == b"\xff\xd8 image"
 
 
 def test_a_file_cut_anywhere_gives_its_first_frames_and_says_so(tmp_path):

@@ -17,10 +17,10 @@ from distributed import Client
 
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.settings import CameraSettings, load_settings
-from drivewatch_services.bench.rig import free_ports
-from drivewatch_services.offline.replay import Choices, account_of
-from drivewatch_services.parallel import workers_at
-from support import COMMAND, cli, eventually, observe, pictures, shades, write_video
+from drivewatch_evaluation.replay import ReplayOptions, report_on
+from drivewatch_pipeline.workers import workers_at
+from drivewatch_services.bench.harness import free_ports
+from support import COMMAND, cli, decoded, eventually, observe, shades, write_video
 
 EPISODES = [
     {"start_s": 1, "end_s": 2, "set": {"fog": 0.5}},
@@ -32,8 +32,8 @@ EPISODES = [
 def folder(tmp_path_factory, shipped):
     folder = tmp_path_factory.mktemp("drives")
     save_bundle(shipped, folder / "bundle")
-    write_video(folder / "=two.mp4", pictures(observe(seconds=6, episodes=EPISODES)))
-    write_video(folder / "calm.mp4", pictures(observe(seconds=1)))
+    write_video(folder / "=two.mp4", decoded(observe(seconds=6, episodes=EPISODES)))
+    write_video(folder / "calm.mp4", decoded(observe(seconds=1)))
     (folder / "bad.mp4").write_text("not a video")
     return folder
 
@@ -78,15 +78,15 @@ def test_one_bad_drive_does_not_stop_the_rest_and_exports_stay_text(folder, tmp_
 
 
 def test_memory_stays_flat_on_a_drive_ten_times_as_long(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("drivewatch_services.reports.account.PLOT_POINTS", 100)
+    monkeypatch.setattr("drivewatch_evaluation.reports.drive_report.PLOT_POINTS", 100)
     peaks, settings = [], load_settings(bundle=folder / "bundle")
     for frames in (100, 100, 1000):
         video = write_video(tmp_path / f"{len(peaks)}.mp4", shades(1, (64, 36)) * frames)
         tracemalloc.start()
-        account = account_of(video, "", settings, Choices(illustrated=True))
+        report = report_on(video, "", settings, ReplayOptions(illustrated=True))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        assert account.frames == frames and 50 <= len(account.times) == len(account.curves["fog"].cusum) <= 100
+        assert report.frames == frames and 50 <= len(report.times) == len(report.curves["fog"].cusum) <= 100
     assert peaks[2] < 1.1 * peaks[1]
 
 
@@ -115,7 +115,7 @@ def cluster(tmp_path):
 
 
 def test_a_search_on_a_cluster_finds_what_a_local_one_does(cluster, tmp_path):
-    video = write_video(tmp_path / "a.mp4", pictures(observe(CameraSettings(width=160, height=90, fps=20), seconds=10)))
+    video = write_video(tmp_path / "a.mp4", decoded(observe(CameraSettings(width=160, height=90, fps=20), seconds=10)))
     search = ("fit", video, "--method", "paper", "--encoder-size", 32, "--steps", 20)
     cli(*search, "--out", tmp_path / "here")
     cli(*search, "--out", tmp_path / "there", "--cluster", cluster.scheduler.address)

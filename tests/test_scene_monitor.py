@@ -7,9 +7,10 @@ import pytest
 
 from drivewatch.images import encode
 from drivewatch.messages import Frame, SceneAlarm
+from drivewatch.monitoring import MonitorNode
 from drivewatch.settings import CameraSettings
 from drivewatch_monitor.scene.monitor import SceneMonitor
-from support import judge, observe, pictures
+from support import decoded, judge, observe
 
 
 def episode(conditions, **timing):
@@ -60,9 +61,9 @@ def test_a_slow_ramp_is_caught(shipped):
 def covered(shipped, lefts):
     """The verdicts of a drive with a dark blot that has each frame's left edge."""
     monitor, verdicts = SceneMonitor(shipped), []
-    for each, picture, left in zip(seen := observe(seconds=len(lefts) / 20), pictures(seen), lefts, strict=True):
-        picture[100:280, left : left + 270] = (40, 50, 70)
-        verdicts.append(monitor.verdict(each.frame.model_copy(update={"jpeg": encode(picture)})))
+    for each, image, left in zip(seen := observe(seconds=len(lefts) / 20), decoded(seen), lefts, strict=True):
+        image[100:280, left : left + 270] = (40, 50, 70)
+        verdicts.append(monitor.assess(each.frame.model_copy(update={"jpeg": encode(image)})))
     return verdicts
 
 
@@ -88,12 +89,19 @@ def jpeg():
 
 def repeated(shipped, jpeg, speeds):
     monitor = SceneMonitor(shipped)
-    return [monitor.verdict(Frame(frame=n, time=n / 20, jpeg=jpeg, speed_mps=v)) for n, v in enumerate(speeds)]
+    return [monitor.assess(Frame(frame=n, time=n / 20, jpeg=jpeg, speed_mps=v)) for n, v in enumerate(speeds)]
 
 
 @pytest.mark.parametrize("speed", [None, 0.0])
-def test_a_repeated_picture_is_not_frozen_unless_the_car_moves(shipped, jpeg, speed):
+def test_a_repeated_image_is_not_frozen_unless_the_car_moves(shipped, jpeg, speed):
     assert not any(verdict.alarm for verdict in repeated(shipped, jpeg, [speed] * 100))
+
+
+@pytest.mark.parametrize("step_s", [0, -0.05])
+def test_a_camera_that_repeats_its_timestamp_too_is_frozen(shipped, jpeg, step_s):
+    monitor = SceneMonitor(shipped)
+    verdicts = [monitor.assess(Frame(frame=n, time=9 + n * step_s, jpeg=jpeg, speed_mps=10)) for n in range(10)]
+    assert verdicts[-1].reasons == ["frozen"] and verdicts[-1].severity >= 1
 
 
 def test_frozen_outlasts_the_stop_that_it_causes(shipped, jpeg):
@@ -112,7 +120,7 @@ def test_a_larger_frame_of_the_same_shape_is_resized(shipped):
 
 
 def test_what_it_cannot_judge_is_unavailable_with_the_cause(shipped, jpeg):
-    square = encode(np.ascontiguousarray(pictures(observe(seconds=0.01))[0][:, :360]))
+    square = encode(np.ascontiguousarray(decoded(observe(seconds=0.01))[0][:, :360]))
     at = jpeg.index(b"\xff\xc0") + 5
     huge = jpeg[:at] + struct.pack(">HH", 9000, 16000) + jpeg[at + 4 :]
     for data, cause in ((square, "360x360"), (jpeg[:5000], "cannot be decoded"), (b"", "empty"), (huge, "larger")):
@@ -122,7 +130,7 @@ def test_what_it_cannot_judge_is_unavailable_with_the_cause(shipped, jpeg):
 
 
 def test_the_alarm_is_sent_on_change_and_each_second_and_silence_is_not_clear(shipped):
-    monitor, alarms = SceneMonitor(shipped), []
+    monitor, alarms = MonitorNode(lambda: SceneMonitor(shipped)), []
     frames = [each.frame for each in observe(seconds=4, episodes=episode({"rain": 0.9}, start_s=0.5))]
     for number in range(140):
         outbox = monitor.step(frames[number : number + 1], number / 20)

@@ -1,7 +1,10 @@
+import onnxruntime
 import pytest
 
 from drivewatch.errors import UserError
 from drivewatch.settings import load_settings
+from drivewatch_monitor.api import Monitor
+from drivewatch_pipeline.table import node_table
 from drivewatch_sim.scenario import Scenario, load_scenario, nominal_scenario, shipped_scenarios
 
 
@@ -23,7 +26,6 @@ def test_a_file_as_windows_saves_it_changes_only_its_keys(tmp_path, defaults):
     [
         (b"[camera]\nwidht = 3", "unknown key 'camera.widht'"),
         (b"[camra]\nwidth = 3", "unknown key 'camra'"),
-        (b"[budgets_ms]\nmonitor = 3", "budgets_ms.monitor"),
         (b"[camera]\nfps = nan", "camera.fps"),
         (b"camera = 3", "'camera'"),
         (b'[bus]\ngateway = "5556"', "bus.gateway"),
@@ -67,3 +69,15 @@ def test_nominal_conditions_stay_within_their_ranges(defaults):
             assert not shift
             for name, (low, high) in defaults.collect.ranges.items():
                 assert low - 1e-9 <= getattr(conditions, name) <= high + 1e-9
+
+
+def test_a_budget_must_name_a_service_of_the_node_table():
+    assert node_table(load_settings(budgets_ms={"scene-monitor": 20}))[1].budget_ms == 20
+    with pytest.raises(UserError, match=r"budgets_ms\.monitor"):
+        node_table(load_settings(budgets_ms={"monitor": 3}))
+
+
+def test_a_device_that_is_not_there_is_an_error_and_no_silent_fallback(defaults):
+    if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+        with pytest.raises(UserError, match="onnxruntime-gpu"):
+            Monitor(defaults.bundle_path, channels="bgr", device="cuda")

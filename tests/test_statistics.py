@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import poisson
 
-from drivewatch.rates import poisson_interval
-from drivewatch_monitor.conformal import p_value
-from drivewatch_monitor.scene.statistics import Cusum, SurpriseScale, log_mixture_martingale
+from drivewatch_evaluation.rates import poisson_interval
+from drivewatch_monitor.stats.conformal import p_value
+from drivewatch_monitor.stats.cusum import Cusum
+from drivewatch_monitor.stats.martingale import log_mixture_martingale
+from drivewatch_monitor.stats.surprise import SurpriseScale
 
 scores = st.lists(st.integers(-20, 20).map(float), min_size=1, max_size=60).map(np.sort)
 

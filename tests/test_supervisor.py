@@ -4,30 +4,32 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivewatch.messages import Command, Frame, Steering, Verdict
+from drivewatch.messages import Command, Frame, MonitorVerdict, Steering, Verdict
 from drivewatch.settings import load_settings
+from drivewatch_controller.policy import POLICY, Action, Decision, Rule, combine, decide
 from drivewatch_controller.supervisor import Supervisor
-from drivewatch_services.offline.lockstep import drive
+from drivewatch_pipeline.lockstep import drive
 from drivewatch_sim.bridge import Bridge
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
 
 SETTINGS = load_settings().supervisor
 FPS = 20
+SCENE = {"scene": 0.0}
 FIRED = {
     "rain": ["rain"],
     "fog": ["fog"],
     "occlusion": ["occlusion"],
-    "frozen": ["repeated picture"],
+    "frozen": ["repeated image"],
     "unknown": ["scene distance"],
     "garbled": ["unknown", "scene distance"],
-    "knocked": ["scene distance", "picture jump"],
+    "knocked": ["scene distance", "image jump"],
 }
 
 
 def commands(*script, wall_s_per_frame=1 / FPS):
     """Each step of the script is a number of seconds, and a state, an alarm's reason, or what is missing."""
-    supervisor, found = Supervisor(SETTINGS), []
+    supervisor, found = Supervisor(SETTINGS, SCENE), []
     for number, what in enumerate(what for seconds, what in script for _ in range(round(seconds * FPS))):
         now = number * wall_s_per_frame
         frame = Frame(run_id="a", frame=number, time=number / FPS, captured=now, jpeg=b"")
@@ -88,7 +90,7 @@ def test_only_a_strange_place_is_crept_out_of_and_only_a_few_times():
 
 @pytest.mark.parametrize("state", ["starting", "unavailable"])
 def test_only_the_steering_of_clear_frames_is_held(state):
-    supervisor = Supervisor(SETTINGS)
+    supervisor = Supervisor(SETTINGS, SCENE)
     for number, each in enumerate(["clear"] * 5 + [state] * 5 + ["alarm"] * 2):
         origin = {"frame": number, "time": number / FPS, "captured": number / FPS}
         found = supervisor.step([Steering(**origin, steering=0.1 if each == "clear" else 0.9)], number / FPS)
@@ -135,7 +137,7 @@ def test_the_bridge_brakes_by_itself_when_commands_stop(defaults):
     ],
 )
 def test_in_an_alarm_the_car_comes_to_rest_on_the_steering_from_before(reason, lasted_s, stop_after_s, expected):
-    supervisor = Supervisor(SETTINGS.model_copy(update={"stop_after_s": stop_after_s}))
+    supervisor = Supervisor(SETTINGS.model_copy(update={"stop_after_s": stop_after_s}), SCENE)
     for number in range(45 + round(lasted_s * FPS)):
         origin, alarm = {"frame": number, "time": number / FPS, "captured": number / FPS}, number >= 45
         verdict = Verdict(**origin, state="alarm" if alarm else "clear", fired=FIRED[reason] * alarm)
@@ -144,9 +146,22 @@ def test_in_an_alarm_the_car_comes_to_rest_on_the_steering_from_before(reason, l
 
 
 @pytest.mark.parametrize("shift", [{"illumination": 0.1}, {"illumination": 3}, {"fog": 0.8}], ids=str)
-def test_the_car_keeps_its_lane_through_a_sudden_shift_and_after_it(shipped, defaults, shift):
+def test_the_car_keeps_its_lane_through_a_sudden_shift_and_after_it(defaults, shift):
     episodes = [{"start_s": 7, "end_s": 11, "ramp_s": 0.5, "set": shift}]
     scenario = Scenario.model_validate({"layout": 1000, "scenery": "suburb", "seconds": 16, "episodes": episodes})
-    driven = list(drive(EmbeddedWorld(scenario, defaults.camera), shipped, SETTINGS))
+    driven = list(drive(EmbeddedWorld(scenario, defaults.camera), defaults))
     assert max(abs(truth.lane_offset_m) for _, truth, _, _ in driven) < 0.6
     assert modes(command for *_, command in driven)[-2:] == ["stopped", "driving"] and driven[-1][0].speed_mps > 8
+
+
+def test_the_policy_takes_the_most_restrictive_action_and_creeps_only_if_all_agree():
+    policy = (*POLICY, Rule("toy", Action.STOP, any_of={"bad"}))
+
+    def decided(*assessments):
+        return combine(decide(policy, MonitorVerdict(monitor=m, state=s, reasons=f), set(f)) for m, s, f in assessments)
+
+    place = ("scene", "alarm", ["scene distance"])
+    assert decided(place, ("toy", "alarm", ["mild"])) == Decision(Action.SLOW, "scene distance", True, True)
+    assert decided(place, ("toy", "alarm", ["bad"])) == Decision(Action.STOP, "bad", True, False)
+    assert decided(place, ("toy", "starting", [])) == Decision(Action.DO_NOT_START)
+    assert decided(("scene", "clear", []), ("toy", "unavailable", [])).action == Action.STOP

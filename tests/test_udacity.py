@@ -23,8 +23,8 @@ FORMS = {
 
 def drive(folder, data):
     (folder / "IMG").mkdir()
-    for name, picture in zip(NAMES, shades(2), strict=True):
-        cv2.imwrite(str(folder / "IMG" / name), picture)
+    for name, image in zip(NAMES, shades(2), strict=True):
+        cv2.imwrite(str(folder / "IMG" / name), image)
     (folder / "driving_log.csv").write_bytes(data)
     return open_drive(folder)
 
@@ -59,9 +59,9 @@ def test_a_damaged_log_raises_nothing_but_a_clear_error(tmp_path_factory, form, 
         assert list(drive(tmp_path_factory.mktemp("log"), data[:at] + junk + data[at + 1 :]).samples())
 
 
-def test_a_carla_recorder_log_is_told_that_it_holds_no_pictures(tmp_path):
+def test_a_carla_recorder_log_is_told_that_it_holds_no_images(tmp_path):
     (tmp_path / "run.log").write_bytes(b"\x01\x00\x0e\x00CARLA_RECORDER" + bytes(50))
-    with pytest.raises(UserError, match="no pictures"):
+    with pytest.raises(UserError, match="no decoded"):
         open_drive(tmp_path / "run.log")
 
 

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivewatch.messages import Frame, SceneAlarm, Steering
-from drivewatch.topics import TOPICS
+from drivewatch.messages import MODELS, Frame, SceneAlarm, Steering
 from drivewatch.wire import pack, unpack
 
 
@@ -32,6 +31,7 @@ def test_plain_msgpack_reads_the_contract(state):
         [*pack(Steering(steering=0)), b""],
         [b"control.steering.raw", pack(Steering(steering=0))[1]],
         [b"\xff", b""],
+        [b"alarm.toy", pack(SceneAlarm(state="clear"))[1]],
         *(
             [b"control.steering", msgpack.packb(fields)]
             for fields in ([], {}, {"steering": float("nan")}, {"steering": 2.0}, {"steering": 0.0, "version": 2})
@@ -43,8 +43,8 @@ def test_invalid_messages_are_refused(parts):
         unpack(parts)
 
 
-@given(st.sampled_from(sorted(TOPICS)), st.integers(0, 80), st.binary(max_size=4))
+@given(st.sampled_from(sorted(MODELS)), st.integers(0, 80), st.binary(max_size=4))
 def test_damaged_messages_raise_nothing_but_value_errors(topic, at, junk):
     body = pack(SceneAlarm(state="alarm", reasons=["rain"]))[1]
     with suppress(ValueError):
-        assert isinstance(unpack([topic.encode(), body[:at] + junk + body[at + len(junk) :]]), TOPICS[topic].model)
+        assert isinstance(unpack([topic.encode(), body[:at] + junk + body[at + len(junk) :]]), MODELS[topic])

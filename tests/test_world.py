@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivewatch.settings import CameraSettings
-from drivewatch_services.offline.lockstep import drive
+from drivewatch_pipeline.lockstep import drive
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.layout import Layout
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario, nominal_scenario
 from drivewatch_sim.simulator import Control
-from support import CAMERA, observe, pictures
+from support import CAMERA, decoded, observe
 
 SMALL = CameraSettings(width=160, height=90, fps=20)
 
@@ -45,7 +45,7 @@ def test_true_boxes_frame_the_pixels_that_cars_add():
     checked = 0
     for seed in range(8):
         (full,), (empty,) = (observe(seconds=0.01, seed=seed, traffic=cars) for cars in (6, 0))
-        changed = np.abs(np.subtract(*pictures([full, empty]), dtype=int)).max(2) > 25
+        changed = np.abs(np.subtract(*decoded([full, empty]), dtype=int)).max(2) > 25
         for box in full.truth.boxes:
             inside = changed[int(box.top) : int(box.bottom) + 1, int(box.left) : int(box.right) + 1]
             assert inside.mean() > 0.2

@@ -1,44 +1,54 @@
-"""DAVE-II as a node: a steering value for each frame."""
+"""The controller as a node: a steering value for each frame of the front camera."""
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
-import cv2
-
-from drivewatch.bundle import CONTROLLER_MODEL, Bundle
+from drivewatch.bundle import Bundle
 from drivewatch.errors import UserError
-from drivewatch.images import Image, decode_as, resize
-from drivewatch.inference import Network
-from drivewatch.messages import Frame, Message, Steering
+from drivewatch.images import Image, Size, decode_as
+from drivewatch.manifest import Device
+from drivewatch.messages import DEFAULT_CAMERA, Frame, Message, Steering
+from drivewatch.models import ModelPart, Network
 from drivewatch.node import Node
 
-VIEW = (200, 66)
-ROAD_ROWS = (0.38, 0.92)
+
+class Controller(Protocol):
+    """Anything that steers by camera images."""
+
+    def steer(self, image: Image) -> float:
+        """Returns the share of full lock for a BGR image, positive to the right."""
 
 
-def road_view(picture: Image) -> Image:
-    """NVIDIA's input: the road without the sky, 200×66, in YUV."""
-    top, bottom = (round(share * len(picture)) for share in ROAD_ROWS)
-    return cv2.cvtColor(resize(picture[top:bottom], VIEW), cv2.COLOR_BGR2YUV)
+class OnnxController:
+    """A steering network in ONNX, such as DAVE-II."""
+
+    def __init__(self, part: ModelPart, device: Device = "cpu") -> None:
+        self.input, self.network = part.input, Network(part.model, device)
+
+    def steer(self, image: Image) -> float:
+        return float(self.network(self.input.prepare(image))[0])
 
 
 def require_controller(bundle: Bundle) -> None:
-    if bundle.manifest.controller is None:
+    """Raises unless the bundle has a steering network."""
+    if bundle.controller is None:
         raise UserError("the bundle has no steering network; fit it with --controller")
 
 
-class SteeringController(Node):
-    def __init__(self, bundle: Bundle) -> None:
-        self.camera = bundle.manifest.camera
-        self.network = Network(bundle.files[CONTROLLER_MODEL]) if bundle.manifest.controller else None
+class SteeringNode(Node):
+    """Answers frames with a controller's steering. Without a controller it answers none."""
+
+    def __init__(self, controller: Controller | None, camera: Size) -> None:
+        self.controller, self.camera = controller, camera
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
-        """A frame that it cannot read gets no answer, and the supervisor stops the car for want of one."""
+        """Steers each frame. One that it cannot read gets no answer, so the supervisor stops the car."""
         outbox: list[Message] = []
         for frame in inbox:
-            if isinstance(frame, Frame) and frame.steerable and self.network:
+            if isinstance(frame, Frame) and frame.steerable and frame.camera == DEFAULT_CAMERA and self.controller:
                 try:
-                    steering = float(self.network(road_view(decode_as(frame.jpeg, self.camera)))[0])
+                    steering = self.controller.steer(decode_as(frame.jpeg, self.camera))
                 except ValueError as error:
                     self.problem, self.dropped = str(error), self.dropped + 1
                     continue

@@ -3,7 +3,7 @@
 from collections import deque
 from statistics import fmean
 
-from drivewatch.messages import Steering, Verdict
+from drivewatch.messages import Steering
 
 HELD_OVER_S = 1.0
 KEPT_FRAMES = 240
@@ -20,13 +20,14 @@ class SteeringHold:
     def note_steering(self, steering: Steering) -> None:
         (self.trusted if steering.frame in self.clear_frames else self.steerings).append(steering)
 
-    def note_verdict(self, verdict: Verdict) -> None:
-        while self.steerings and self.steerings[0].frame <= verdict.frame:
+    def note_judged(self, frame: int, clear: bool) -> None:
+        """Notes that all verdicts up to this frame are in, and whether the latest are all `clear`."""
+        while self.steerings and self.steerings[0].frame <= frame:
             steering = self.steerings.popleft()
-            if verdict.state == "clear" and steering.frame == verdict.frame:
+            if clear and steering.frame == frame:
                 self.trusted.append(steering)
-        if verdict.state == "clear":
-            self.clear_frames.append(verdict.frame)
+        if clear:
+            self.clear_frames.append(frame)
 
     def steering(self) -> float:
         """The mean of the last trusted second: a road bends slowly, so it keeps the lane while the car brakes."""

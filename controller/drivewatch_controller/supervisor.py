@@ -1,60 +1,82 @@
-"""The safety supervisor: it passes steering on, and decides how fast the car may go."""
+"""The safety supervisor as a node: it checks that verdicts and steering arrive, and applies the policy to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from drivewatch.manifest import REPEATED_PICTURE, ROAD, SCENE, STALE_PICTURE
-from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, Mode, Steering, Verdict
-from drivewatch.node import Node, Unanswered
+from drivewatch.deadlines import DeadlineTracker
+from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, MonitorVerdict, Steering
+from drivewatch.node import Node
 from drivewatch.settings import SupervisorSettings
+from drivewatch.streams import MOST_STREAMS, PerStream
+from drivewatch_controller.policy import POLICY, Action, Decision, Rule, combine, decide
+from drivewatch_controller.state_machine import DrivingStateMachine
 from drivewatch_controller.steering_hold import SteeringHold
 
-BLINDING = {"occlusion", REPEATED_PICTURE, STALE_PICTURE}
-"""When these channels fire the camera may no longer show the road, so the car stops at once."""
-STRANGE_PLACE = {SCENE, ROAD}
-"""The car creeps only if no other channel has fired in the alarm: any other can mean a fault of the camera."""
-HELD_FOR_S = 2.0
-"""Under settings that slow the car for longer, the road would bend away from a held steering."""
+
+class VerdictFeed:
+    """Follows the verdicts of one monitor about one camera."""
+
+    def __init__(self, monitor: str, timeout_s: float, interval_s: float) -> None:
+        self.latest = MonitorVerdict(monitor=monitor, state="starting")
+        self.deadlines = DeadlineTracker(timeout_s, interval_s)
+        self.max_age_s = timeout_s + interval_s
+        self.fired: set[str] = set()
+        """Every channel that has fired since the alarm began."""
+
+    def take(self, verdict: MonitorVerdict) -> bool:
+        """Takes a newer verdict, and says whether a stretch went unjudged before it."""
+        skipped = self.latest.frame >= 0 and verdict.frame > self.latest.frame + 1
+        unjudged = skipped and verdict.time - self.latest.time > self.max_age_s
+        self.deadlines.answer(verdict)
+        self.fired.update(verdict.fired)
+        self.latest = verdict
+        return unjudged
+
+    def is_fresh(self, time: float, now: float) -> bool:
+        """Says whether the car may move on the latest verdict, by the simulation's clock and by the host's."""
+        return now - self.latest.captured <= self.max_age_s and time - self.latest.time <= self.max_age_s
 
 
-class Supervisor(Node):
-    def __init__(self, settings: SupervisorSettings) -> None:
-        self.settings = settings
-        self.speed_shares = {"driving": 1.0, "slowed": settings.slow_share, "creeping": settings.creep_share}
+class VehicleSupervisor:
+    """Supervises one run of one vehicle."""
+
+    def __init__(self, settings: SupervisorSettings, policy: Sequence[Rule], intervals_s: Mapping[str, float]) -> None:
+        self.settings, self.policy, self.intervals_s = settings, policy, intervals_s
         self._begin_run(Message())
 
     def _begin_run(self, first: Message) -> None:
         self.latest = first
-        self.verdicts = Unanswered(self.settings.timeout_s)
-        self.steerings = Unanswered(self.settings.timeout_s)
-        self.verdict = Verdict(state="starting")
-        self.steering = Steering(steering=0.0)
-        self.hold = SteeringHold()
-        self.mode: Mode = "starting"
-        self.cause = ""
+        self.feeds: dict[tuple[str, str], VerdictFeed] = {}
+        """By monitor and camera."""
+        self.steering, self.steering_deadlines = Steering(steering=0.0), DeadlineTracker(self.settings.timeout_s)
+        self.machine, self.hold = DrivingStateMachine(self.settings), SteeringHold()
         self.owed: Message | None = None
         """The frame whose command has not been sent yet."""
         self.dead_man = False
-        self.alarm_began: float | None = None
-        self.fired: set[str] = set()
-        """Every channel that has fired since the alarm began."""
-        self.troubled: float | None = first.time if first.frame > 0 else None
-        """Simulation time when it last had no reason to think all clear. That includes all that it did not see."""
+        if first.frame > 0:  # it has not seen the run from its start
+            self.machine.note_trouble(first.time)
 
-    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+    def step(self, inbox: Sequence[Message], now: float) -> Command | None:
+        """Returns a command for each steering value and change of mode. To move, it waits for fresh verdicts."""
         for message in inbox:
             self._take(message, now)
-        before = self.mode
-        self.mode, self.cause = self._decide(now)
+        machine, feeds, time = self.machine, self.feeds.values(), self.latest.time
+        before, fresh = machine.mode, all(feed.is_fresh(time, now) for feed in feeds)
+        judged_until = min((feed.latest.time for feed in feeds), default=time) if fresh else None
+        machine.update(self._decide(now), time, judged_until)
+        if machine.mode == "driving":
+            for feed in feeds:
+                feed.fired.clear()
         # Without steering to pass on, the stop is still repeated for every frame.
-        blind = (self.steerings.overdue(now) or self.dead_man) and any(isinstance(each, Frame) for each in inbox)
-        if self.owed is None and (blind or self.mode != before):
-            self.owed = self.latest
-        share = self.speed_shares.get(self.mode, 0.0)
-        if self.owed is None or (share and not self._is_fresh(self.verdict, now)):
-            return []
-        steering = self.hold.steering() if self._holds_steering else self.steering.steering
+        blind = self.steering_deadlines.overdue(now) or self.dead_man
+        if machine.mode != before or (blind and any(isinstance(message, Frame) for message in inbox)):
+            self.owed = self.owed or self.latest
+        if self.owed is None or (machine.speed_share and not fresh):
+            return None
         origin, self.owed = self.owed.origin(), None
-        return [Command(**origin, steering=steering, speed_share=share, mode=self.mode, cause=self.cause)]
+        steering = self.hold.steering() if self._holds_steering() else self.steering.steering
+        return Command(
+            **origin, steering=steering, speed_share=machine.speed_share, mode=machine.mode, cause=machine.cause
+        )
 
     def _take(self, message: Message, now: float) -> None:
         if message.run_id != self.latest.run_id or self.latest.frame < 0:
@@ -63,84 +85,71 @@ class Supervisor(Node):
             self._begin_run(message)
         if message.frame >= self.latest.frame:
             self.latest = message
+        for monitor, interval_s in self.intervals_s.items():
+            if (monitor, message.camera) not in self.feeds and len(self.feeds) < MOST_STREAMS:
+                self.feeds[monitor, message.camera] = VerdictFeed(monitor, self.settings.timeout_s, interval_s)
         if isinstance(message, Frame) and message.steerable:
-            self.verdicts.ask(message, now)
-            self.steerings.ask(message, now)
-            self.dead_man = message.dead_man
-            if (standing := message.standing_alarm) and self.mode != "driving":
-                if self.alarm_began is None or standing.since_s < self.alarm_began:
-                    self.alarm_began = standing.since_s
-                self.fired.update(standing.fired)
-        elif isinstance(message, Verdict) and message.frame > self.verdict.frame:
-            unseen = message.frame > self.verdict.frame + 1 and self.verdict.frame >= 0
-            if unseen and message.time - self.verdict.time > self.settings.timeout_s:
-                self.troubled = message.time
-            if message.alarm:  # also if a later verdict of this batch is clear
-                self.troubled = message.time
-                self.fired.update(message.fired)
-            self.verdicts.answer(message)
-            self.hold.note_verdict(message)
-            self.verdict = message
+            self._take_frame(message, now)
+        elif isinstance(message, MonitorVerdict):
+            self._take_verdict(message)
         elif isinstance(message, Steering) and message.frame > self.steering.frame:
-            self.steerings.answer(message)
+            self.steering_deadlines.answer(message)
             self.hold.note_steering(message)
             self.steering = self.owed = message
 
-    def _is_fresh(self, verdict: Verdict, now: float) -> bool:
-        """Whether the car may move on this verdict. If not, the command waits for the next one, or for the timeout."""
-        timeout_s = self.settings.timeout_s
-        return now - verdict.captured <= timeout_s and self.latest.time - verdict.time <= timeout_s
+    def _take_frame(self, frame: Frame, now: float) -> None:
+        # A vehicle's cameras number their frames alike, so a frame of one also shows that another has fallen silent.
+        for deadlines in (self.steering_deadlines, *(feed.deadlines for feed in self.feeds.values())):
+            deadlines.ask(frame, now)
+        self.dead_man = frame.dead_man
+        for standing in frame.standing_alarms:
+            if feed := self.feeds.get((standing.monitor, frame.camera)):
+                self.machine.note_earlier_alarm(standing.since_s)
+                feed.fired.update(standing.fired)
 
-    @property
-    def _holds_steering(self) -> bool:
-        """An alarm says that the steering network is out of its depth, so the car comes to rest without it."""
-        if self.verdict.state == "unavailable":
-            return True
-        if self.verdict.state == "clear" or self.alarm_began is None:
-            return False
-        if self.mode == "slowed":
-            return self.latest.time - self.alarm_began < HELD_FOR_S
-        return self.mode != "creeping"
+    def _take_verdict(self, verdict: MonitorVerdict) -> None:
+        feed = self.feeds.get((verdict.monitor, verdict.camera))
+        if feed is None or verdict.frame <= feed.latest.frame:
+            return
+        follows_gap = feed.take(verdict)
+        if follows_gap or (verdict.alarm and decide(self.policy, verdict, feed.fired).action != Action.DRIVE):
+            self.machine.note_trouble(verdict.time)  # also if a later verdict of this batch is clear
+        latest = [each.latest for each in self.feeds.values()]
+        self.hold.note_judged(min(each.frame for each in latest), all(each.state == "clear" for each in latest))
 
-    def _decide(self, now: float) -> tuple[Mode, str]:
-        time, state = self.latest.time, self.verdict.state
-        if missing := self._missing(now):
-            self.troubled = time
-            return "stopped", missing
-        if state == "starting" or self.steering.frame < 0:
-            if self.mode != "starting" or self.troubled is not None:
-                self.troubled = time
-            return "starting", ""
-        if state == "alarm":
-            self.troubled = time
-            self.alarm_began = time if self.alarm_began is None else self.alarm_began
-            return self._during_alarm(time - self.alarm_began), ", ".join(self.verdict.reasons)
-        lasted = self.troubled is None or self.verdict.time - self.troubled >= self.settings.resume_after_s
-        if self.mode != "driving" and not (lasted and self._is_fresh(self.verdict, now)):
-            return self.mode, self.cause
-        self.alarm_began = None
-        self.fired.clear()
-        return "driving", ""
-
-    def _missing(self, now: float) -> str:
-        if self.steerings.overdue(now):
-            return "no steering"
-        if self.verdicts.overdue(now):
-            return "no verdicts"
-        if self.verdict.state == "unavailable":
-            return "verdicts unavailable"
+    def _decide(self, now: float) -> Decision:
+        if self.steering_deadlines.overdue(now):
+            return Decision(Action.STOP, "no steering")
+        if any(feed.deadlines.overdue(now) for feed in self.feeds.values()):
+            return Decision(Action.STOP, "no verdicts")
         if self.dead_man:  # the bridge's timeout can end just before this one, so a known cause is kept
-            return self.cause if self.mode == "stopped" else NO_COMMANDS
-        return ""
+            return Decision(Action.STOP, self.machine.cause if self.machine.mode == "stopped" else NO_COMMANDS)
+        decisions = [decide(self.policy, feed.latest, feed.fired) for feed in self.feeds.values()]
+        if self.steering.frame < 0:
+            decisions.append(Decision(Action.DO_NOT_START))
+        return combine(decisions)
 
-    def _during_alarm(self, lasted_s: float) -> Mode:
-        settings = self.settings
-        if lasted_s < settings.stop_after_s:
-            sees = BLINDING.isdisjoint(self.fired)
-            return "slowed" if self.mode in ("driving", "slowed") and sees else "stopped"
-        # Weather and camera faults pass by themselves. A strange place does not, as long as the car stands in it.
-        strange_place = bool(self.fired) and self.fired <= STRANGE_PLACE
-        creeps, into_cycle_s = divmod(lasted_s - settings.stop_after_s, settings.creep_after_s + settings.creep_s)
-        if strange_place and creeps < settings.creeps and into_cycle_s >= settings.creep_after_s:
-            return "creeping"
-        return "stopped"
+    def _holds_steering(self) -> bool:
+        states = {feed.latest.state for feed in self.feeds.values()}
+        return "unavailable" in states or (states != {"clear"} and self.machine.is_coming_to_rest(self.latest.time))
+
+
+class Supervisor(Node):
+    """Supervises every vehicle on the bus, each by itself."""
+
+    def __init__(
+        self, settings: SupervisorSettings, intervals_s: Mapping[str, float], policy: Sequence[Rule] = POLICY
+    ) -> None:
+        """`intervals_s` names the monitors that it must hear from, each with the time between its verdicts, or 0."""
+        self.vehicles: PerStream[str, VehicleSupervisor] = PerStream(
+            lambda: VehicleSupervisor(settings, policy, intervals_s)
+        )
+
+    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        for message in inbox:
+            self.vehicles.get(message.vehicle)
+        commands = (
+            supervisor.step([message for message in inbox if message.vehicle == vehicle], now)
+            for vehicle, supervisor in self.vehicles.known.items()
+        )
+        return [command for command in commands if command]

@@ -25,7 +25,7 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
         head = file.read(32)
     if b"CARLA_RECORDER" in head:
         raise UserError(
-            f"{path} is a CARLA recorder log, which holds poses but no pictures. Replay it on a CARLA server, "
+            f"{path} is a CARLA recorder log, which holds poses but no images. Replay it on a CARLA server, "
             "and record that with `drivewatch up --record` in attach mode"
         )
     return RecordedDrive(path) if path.suffix.lower() == ".mcap" or head.startswith(b"\x89MCAP") else VideoDrive(path)

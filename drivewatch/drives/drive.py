@@ -17,25 +17,25 @@ class Sample:
     """A frame with whatever labels its drive has."""
 
     header: Frame
-    """The frame as it was read. Where there is a `picture`, its `jpeg` is still empty."""
+    """The frame as it was read. Where there is a `image`, its `jpeg` is still empty."""
     steering: float | None = None
     factors: dict[str, float] = field(default_factory=dict)
     shift: list[str] | None = None
     """The reasons that an alarm should give: empty for a nominal frame, None for an unlabelled one."""
     boxes: list[Box] | None = None
-    picture: Image | None = None
+    image: Image | None = None
     """The pixels of a drive that stores no JPEG of ours. They are encoded only when someone asks for the frame."""
 
     @cached_property
     def frame(self) -> Frame:
         """The frame as the bridge would publish it."""
-        return self.header if self.picture is None else self.header.model_copy(update={"jpeg": encode(self.picture)})
+        return self.header if self.image is None else self.header.model_copy(update={"jpeg": encode(self.image)})
 
     def frame_for(self, size: Size | None) -> Frame:
-        """The frame for a reader that shrinks it to `size` anyway, which is quicker where the picture is large."""
-        if self.picture is None or size is None or len(self.picture) < 4 * size[1]:
+        """The frame for a reader that shrinks it to `size` anyway, which is quicker where the image is large."""
+        if self.image is None or size is None or len(self.image) < 4 * size[1]:
             return self.frame
-        return self.header.model_copy(update={"jpeg": encode_for(self.picture, size)})
+        return self.header.model_copy(update={"jpeg": encode_for(self.image, size)})
 
 
 class Drive(ABC):

@@ -14,7 +14,7 @@ from drivewatch.images import decode
 _NUMBERED = re.compile(r"(.*?)(\d{1,30})(\D*)")
 
 
-class PictureDrive(Drive):
+class ImageFilesDrive(Drive):
     """A file for each frame."""
 
     def __init__(self, path: Path, files: list[Path], times: list[float]) -> None:
@@ -42,7 +42,7 @@ class PictureDrive(Drive):
             self.notes.append(f"skipped {len(unreadable)} unreadable images, first {unreadable[0]}")
 
 
-class FolderDrive(PictureDrive):
+class FolderDrive(ImageFilesDrive):
     def __init__(self, path: Path, fps: float) -> None:
         files = files_in(path, IMAGE_SUFFIXES)
         if not files:

@@ -7,6 +7,8 @@ from itertools import pairwise
 GAP_STEPS = 2.5
 """A step is a gap if it is this many times as long as the usual one."""
 RECENT_STEPS = 31
+ALWAYS_A_GAP_S = 1.0
+"""A shorter step is no gap if the step beside it is about as long: the frame rate has changed."""
 
 
 def is_gap(step: float, usual_step: float) -> bool:
@@ -35,8 +37,15 @@ class VideoClock:
             if is_gap(-step_s, usual_s):  # a smaller step is a muxer's jitter
                 self.restarts.append(self.time)
         elif step_s > 0:
+            if (
+                self.gaps
+                and self.gaps[-1][1] == self.steps_s[-1] < ALWAYS_A_GAP_S
+                and not is_gap(self.steps_s[-1], step_s)
+            ):
+                self.gaps.pop()
+            after_short_step = is_gap(step_s, self.steps_s[-1])
             self.steps_s.append(step_s)
-            if is_gap(step_s, usual_s):
+            if is_gap(step_s, usual_s) and (after_short_step or step_s >= ALWAYS_A_GAP_S):
                 self.gaps.append((self.time, step_s))
         self.time = timestamp - self.start
         return self.time

@@ -70,8 +70,8 @@ def _rows(path: Path, lines: list[str]) -> dict[int, Row]:
 
 
 def labelled(image: Image, index: int, time: float, rows: dict[int, Row]) -> Sample:
-    """A picture with its row of labels, if it has one."""
+    """An image with its row of labels, if it has one."""
     row = rows.get(index) or Row(frame=index)
     frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=b"", speed_mps=row.speed_mps)
     shift = None if row.shift is None else row.shift.lower().replace("+", " ").replace(",", " ").split()
-    return Sample(frame, row.steering, row.factors, shift, picture=image)
+    return Sample(frame, row.steering, row.factors, shift, image=image)

@@ -1,7 +1,10 @@
 """Which drives a path stands for, and which files belong to a drive."""
 
+from collections import defaultdict
+from itertools import islice
 from pathlib import Path
 
+import av
 from natsort import natsorted, ns
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
@@ -10,6 +13,9 @@ VIDEO_SUFFIXES = {
     *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
 }
 DRIVE_SUFFIXES = {*VIDEO_SUFFIXES, ".mcap"}
+TRIED_PER_SUFFIX = 5
+TEXT_FORMATS = ("tty", "bin", "adf", "idf", "xbin")
+"""FFmpeg takes text files for animations of a terminal."""
 UDACITY_LOG = "driving_log.csv"
 
 
@@ -56,6 +62,7 @@ def passed_over(paths: list[Path]) -> list[str]:
             continue
         subfolders = [each for each in sorted(folder.iterdir()) if each.is_dir() and _holds_footage(each)]
         left = [each.name for each in [*files_in(folder, DRIVE_SUFFIXES), *subfolders] if each.resolve() not in taken]
+        left += [each.name for each in _other_videos(folder) if each.resolve() not in taken]
         drives, images = _drives_in(folder), files_in(folder, IMAGE_SUFFIXES)
         if drives and len(images) > len(drives) + 1:
             left.append(f"{len(images)} images")
@@ -66,7 +73,26 @@ def passed_over(paths: list[Path]) -> list[str]:
 
 
 def _holds_footage(folder: Path) -> bool:
-    """A bundle has one picture, and holds no footage for that."""
+    """A bundle has one image, and holds no footage for that."""
     if folder.name[0] == "." or (folder / "manifest.json").is_file():
         return False
     return any(file.suffix.lower() in DRIVE_SUFFIXES | IMAGE_SUFFIXES for file in folder.rglob("*"))
+
+
+def _other_videos(folder: Path) -> list[Path]:
+    """Returns the folder's videos that have an unusual suffix, or none. Only a few files of each suffix are tried."""
+    by_suffix: dict[str, list[Path]] = defaultdict(list)
+    for file in sorted(folder.iterdir()):
+        if file.suffix.lower() not in DRIVE_SUFFIXES | IMAGE_SUFFIXES and file.name[0] != "." and file.is_file():
+            by_suffix[file.suffix.lower()].append(file)
+    return [file for files in by_suffix.values() for file in files[:TRIED_PER_SUFFIX] if _is_video(file)]
+
+
+def _is_video(file: Path) -> bool:
+    try:
+        with av.open(str(file.resolve()), metadata_errors="replace") as container:
+            if not container.streams.video or container.format.name in TEXT_FORMATS:
+                return False
+            return len(list(islice(container.decode(video=0), 2))) == 2
+    except av.FFmpegError:
+        return False

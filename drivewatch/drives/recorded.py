@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from drivewatch.drives.drive import Drive, Sample
-from drivewatch.messages import Frame, Truth
+from drivewatch.messages import Frame, Stream, Truth
 from drivewatch.recording import Recording
+from drivewatch.topics import FRAME, TRUTH
 
 CUT_SHORT = "the recording was not closed: whatever followed its last complete chunk is lost"
 
@@ -20,22 +21,23 @@ class RecordedDrive(Drive):
         super().__init__(path, self.recording.source)
 
     def count(self) -> int:
-        return sum(1 for _ in self.recording.payloads([Frame]))
+        return sum(1 for _ in self.recording.payloads([FRAME]))
 
     def samples(self) -> Iterator[Sample]:
         self.notes = []
-        previous: Frame | None = None
+        latest: dict[Stream, Frame] = {}
         # The recorder keeps the order of publication, and the bridge publishes a frame's truth just before it.
         truth: Truth | None = None
-        for message in self.recording.messages([Frame, Truth]):
+        for message in self.recording.messages([FRAME, TRUTH]):
             if isinstance(message, Truth):
                 truth = message
             elif isinstance(message, Frame):
+                previous = latest.get(message.stream)
                 expected = previous.frame + 1 if previous and previous.run_id == message.run_id else 0
                 if message.frame > expected:
                     self.notes.append(missing("frame", expected, message.frame - 1))
-                previous = message
-                message.standing_alarm = None  # it is the opinion of that run's bundle
+                latest[message.stream] = message
+                message.standing_alarms = []  # they are the opinion of that run's bundle
                 if truth and (truth.run_id, truth.frame) == (message.run_id, message.frame):
                     yield Sample(message, truth.steering, truth.factors, truth.shift, truth.boxes)
                 else:

@@ -10,19 +10,19 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from drivewatch.drives.folder import PictureDrive
+from drivewatch.drives.folder import ImageFilesDrive
 from drivewatch.drives.labels import Row
 from drivewatch.drives.paths import UDACITY_LOG
 from drivewatch.errors import UserError, explain
 
 MPS_PER_MPH = 0.44704
-_PICTURE = re.compile(r'([^\\/,;"\t]+\.(?:jpe?g|png))(?![^,;"\t ])', re.IGNORECASE)
+_IMAGE = re.compile(r'([^\\/,;"\t]+\.(?:jpe?g|png))(?![^,;"\t ])', re.IGNORECASE)
 _HEADER = re.compile(r"steer.*throttle.*br(ake|eak).*speed", re.IGNORECASE)
 _STAMP = re.compile(r"\d{4}(_\d\d){5}_\d{3}")
 
 
 class _Line(NamedTuple):
-    picture: str
+    image: str
     row: Row
 
 
@@ -39,11 +39,11 @@ def _lines(log: Path) -> Iterator[_Line]:
     if "\0" in text:
         raise UserError(f"{log} is not UTF-8 text; save it as 'CSV UTF-8'")
     for number, line in enumerate(text.splitlines(), 1):
-        if pictures := list(_PICTURE.finditer(line)):
-            cells = _numbers(line[pictures[-1].end() :].removeprefix('"'))
+        if images := list(_IMAGE.finditer(line)):
+            cells = _numbers(line[images[-1].end() :].removeprefix('"'))
             if len(cells) != 4:
                 raise UserError(
-                    f"{log}, line {number}: expected steering, throttle, brake and speed after the pictures, and found "
+                    f"{log}, line {number}: expected steering, throttle, brake and speed after the images, and found "
                     f"{len(cells)} numbers. Is the comma both the decimal mark and the separator?"
                 )
             try:
@@ -51,25 +51,23 @@ def _lines(log: Path) -> Iterator[_Line]:
             except ValidationError as error:
                 raise UserError(f"{log}, line {number}: {explain(error)}") from error
             row.speed_mps = (row.speed_mps or 0) * MPS_PER_MPH
-            yield _Line(pictures[0][1].strip(), row)
+            yield _Line(images[0][1].strip(), row)
             count += 1
         elif not count and "throttle" in line.lower() and not _HEADER.search(line):
-            raise UserError(f"{log}: after the pictures, the columns must be steering, throttle, brake and speed")
+            raise UserError(f"{log}: after the images, the columns must be steering, throttle, brake and speed")
         elif count and line.strip(',;\t "'):
-            raise UserError(f"{log}, line {number} names no picture")
+            raise UserError(f"{log}, line {number} names no image")
 
 
-class UdacityDrive(PictureDrive):
+class UdacityDrive(ImageFilesDrive):
     def __init__(self, path: Path, fps: float) -> None:
         log = path / UDACITY_LOG if path.is_dir() else path
         lines = list(_lines(log))
         if not lines:
-            raise UserError(
-                f"{log} names no pictures, so it is no Udacity log; for labels, name the video they are for"
-            )
+            raise UserError(f"{log} names no images, so it is no Udacity log; for labels, name the video they are for")
         beside = {file.name.lower(): file for pattern in ("*/*", "*") for file in sorted(log.parent.glob(pattern))}
-        files = [beside.get(line.picture.lower(), log.parent / "IMG" / line.picture) for line in lines]
-        super().__init__(path, files, _times([line.picture for line in lines], fps))
+        files = [beside.get(line.image.lower(), log.parent / "IMG" / line.image) for line in lines]
+        super().__init__(path, files, _times([line.image for line in lines], fps))
         self.rows = {line.row.frame: line.row for line in lines}
 
 

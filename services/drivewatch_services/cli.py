@@ -9,13 +9,8 @@ from typing import Annotated
 import typer
 
 from drivewatch.errors import UserError
-from drivewatch_services.bench import cli as bench
-from drivewatch_services.carla import cli as carla
-from drivewatch_services.evaluation import cli as evaluation
-from drivewatch_services.live import cli as live
-from drivewatch_services.objects import cli as objects
-from drivewatch_services.offline import cli as offline
-from drivewatch_services.options import StrictCommand
+from drivewatch_services.commands import bench, carla, evaluation, fitting, live, objects, replay
+from drivewatch_services.commands.options import StrictCommand, with_logging
 
 app = typer.Typer(
     help="Watches a simulated vehicle's camera, and says when and why it shows something unfamiliar.",
@@ -25,12 +20,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-for group in (live, offline, evaluation, carla, bench):
-    app.add_typer(group.app)
-app.add_typer(objects.app, name="objects")
-for group in (live, offline, evaluation, carla, bench, objects):
+for group in (live, fitting, replay, evaluation, carla, bench, objects):
     for command in group.app.registered_commands:
-        command.cls = StrictCommand
+        assert command.callback
+        command.cls, command.callback = StrictCommand, with_logging(command.callback)
+    app.add_typer(group.app, name="objects" if group is objects else "")
 
 
 def _print_version(asked: bool) -> None:
@@ -47,7 +41,7 @@ def _options(
 
 
 def main() -> None:
-    # Services and workers share few cores, and OpenCV's pool costs more than it saves on pictures this small.
+    # Services and workers share few cores, and OpenCV's pool costs more than it saves on images this small.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # names and help must print in any locale
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, StandingAlarm, Verdict
-from drivewatch.node import Node, Unanswered
+from drivewatch.deadlines import DeadlineTracker
+from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, MonitorVerdict, StandingAlarm
+from drivewatch.node import Node
 from drivewatch_sim.simulator import Control, NoFrame, Simulator
 
 CATCH_UP_FRAMES = 2
@@ -16,19 +17,20 @@ class Bridge(Node):
     def __init__(self, simulator: Simulator, run_id: str, timeout_s: float, seconds: float = 0) -> None:
         self.simulator, self.run_id, self.seconds = simulator, run_id, seconds or math.inf
         self.control = Control(steering=0.0, speed_share=0.0)
-        self.commands = Unanswered(timeout_s)
+        self.commands = DeadlineTracker(timeout_s)
         self.due = self.next_tick = -math.inf
         self.braking_since: float | None = None
         self.dead_man = False
         """It brakes for want of commands, and goes on until a command to stop shows that the supervisor knows."""
-        self.standing_alarm: tuple[str, StandingAlarm] | None = None
-        """With its run."""
+        self.latest_run = ""
+        self.standing_alarms: dict[tuple[str, str], StandingAlarm] = {}
+        """Of the latest run, by camera and monitor."""
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for message in inbox:
             if isinstance(message, Command) and not message.dead_man and message.run_id == self.commands.run_id:
                 self._obey(message)
-            elif isinstance(message, Verdict) and message.run_id.partition("/")[0] == self.run_id:
+            elif isinstance(message, MonitorVerdict) and message.run_id == self.latest_run:
                 self._remember(message)
         if self.commands.overdue(now):
             # The dead-man brake: it works even with the supervisor or the bus gone.
@@ -51,17 +53,15 @@ class Bridge(Node):
         elif current:
             self.control = Control(command.steering, 0.0 if self.dead_man else command.speed_share)
 
-    def _remember(self, verdict: Verdict) -> None:
+    def _remember(self, verdict: MonitorVerdict) -> None:
+        key = (verdict.camera, verdict.monitor)
         if verdict.alarm:
-            earlier = self._standing_in(verdict.run_id)
-            since_s = earlier.since_s if earlier else verdict.time
-            alarm = StandingAlarm(since_s=since_s, reasons=verdict.reasons, fired=verdict.fired)
-            self.standing_alarm = verdict.run_id, alarm
+            since_s = self.standing_alarms[key].since_s if key in self.standing_alarms else verdict.time
+            self.standing_alarms[key] = StandingAlarm(
+                monitor=verdict.monitor, since_s=since_s, reasons=verdict.reasons, fired=verdict.fired
+            )
         elif verdict.state == "clear":
-            self.standing_alarm = None
-
-    def _standing_in(self, run_id: str) -> StandingAlarm | None:
-        return self.standing_alarm[1] if self.standing_alarm and self.standing_alarm[0] == run_id else None
+            self.standing_alarms.pop(key, None)
 
     def _tick(self, now: float) -> list[Message]:
         self.braking_since = None if self.control.speed_share else self.braking_since or now
@@ -81,7 +81,10 @@ class Bridge(Node):
             # A source that holds several runs keeps them apart.
             message.run_id = f"{self.run_id}/{message.run_id}" if message.run_id else self.run_id
         frame = observation.frame
-        frame.source, frame.standing_alarm = self.simulator.name, self._standing_in(frame.run_id)
+        if frame.run_id != self.latest_run:
+            self.latest_run, self.standing_alarms = frame.run_id, {}
+        frame.source = self.simulator.name
+        frame.standing_alarms = [alarm for (camera, _), alarm in self.standing_alarms.items() if camera == frame.camera]
         frame.braking_since = self.braking_since if frame.steerable else None
         frame.dead_man = self.dead_man and frame.steerable
         if frame.dead_man:

@@ -1,4 +1,4 @@
-"""What light, rain and camera faults do to a rendered picture. Fog needs depth, so a renderer paints that."""
+"""What light, rain and camera faults do to a rendered image. Fog needs depth, so a renderer paints that."""
 
 import math
 from collections import deque
@@ -60,8 +60,8 @@ class Effects:
             return encode(decode(self.recent[-1]), int(self.rng.integers(50, 90)))
         elif now.frozen == "overlay":
             scale, corner = self.width / 900, (self.width // 50, self.height // 12)
-            picture, text = decode(self.recent[-1]), f"{self.frames:06}"
-            return encode(cv2.putText(picture, text, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 2))
+            image, text = decode(self.recent[-1]), f"{self.frames:06}"
+            return encode(cv2.putText(image, text, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 2))
         return self.recent[-1]
 
     def _apply(self, image: Image, now: Conditions) -> Image:

@@ -1,15 +1,12 @@
 """Boxes are rows of left, top, right and bottom, in pixels."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from drivewatch.arrays import Array
 from drivewatch.messages import Box
-
-Array = NDArray[Any]
 
 
 def as_array(boxes: Iterable[Box]) -> Array:

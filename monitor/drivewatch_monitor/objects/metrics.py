@@ -5,7 +5,7 @@ Each takes a row of weights per bootstrap sample and a column per subject, and g
 
 import numpy as np
 
-from drivewatch_monitor.objects.boxes import Array
+from drivewatch.arrays import Array
 
 METRICS = ("auroc", "fpr_at_95_tpr", "detection_error", "aupr_in", "aupr_out")
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from drivewatch.arrays import Array
 from drivewatch.errors import UserError
 from drivewatch.object_bundle import ObjectManifest, Task
 from drivewatch_monitor.objects import signals
-from drivewatch_monitor.objects.boxes import Array
-from drivewatch_monitor.objects.look import Look, log_odds_against, softmax
+from drivewatch_monitor.objects.detector_output import DetectorOutput, log_odds_against, softmax
 
 Fitted = Mapping[str, Array]
 COMBINED, SOFTMAX = "combined", "softmax"
@@ -63,7 +63,7 @@ class Score:
     part: str
     """The detector's output that the formula reads."""
     perturbs: bool = False
-    """It reads a second pass over a picture that was nudged along a gradient, so it needs torch."""
+    """It reads a second pass over an image that was nudged along a gradient, so it needs torch."""
 
     def source(self, fitted: Fitted) -> str:
         return f"early{int(fitted['layer'])}" if self.part == "early" else self.part
@@ -71,8 +71,12 @@ class Score:
     def parts(self, fitted: Fitted, outputs: Collection[str]) -> tuple[str, ...]:
         return signals.parts(outputs) if self.part == "signals" else (self.source(fitted),)
 
-    def __call__(self, look: Look, task: Task, fitted: Fitted) -> Array:
-        rows = signals.signals(look, task) if self.part == "signals" else look[self.source(fitted)][look.subjects(task)]
+    def __call__(self, output: DetectorOutput, task: Task, fitted: Fitted) -> Array:
+        rows = (
+            signals.signals(output, task)
+            if self.part == "signals"
+            else output[self.source(fitted)][output.subjects(task)]
+        )
         return self.formula(rows, fitted)
 
 

@@ -1,12 +1,13 @@
-"""Following boxes from look to look, by overlap."""
+"""Following boxes from one detector pass to the next, by overlap."""
 
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 import numpy as np
 
+from drivewatch.arrays import Array
 from drivewatch.messages import Box
-from drivewatch_monitor.objects.boxes import Array, as_array, iou
+from drivewatch_monitor.objects.boxes import as_array, iou
 
 SAME_IOU = 0.15
 B = TypeVar("B", bound=Box)
@@ -41,6 +42,10 @@ class Tracker(Generic[B]):
     def __init__(self, memory_s: float) -> None:
         self.memory_s = memory_s
         self.tracks: list[Track[B]] = []
+
+    @property
+    def longest_life_s(self) -> float:
+        return max((track.lived_s for track in self.tracks), default=0.0)
 
     def update(self, boxes: list[B], time: float) -> None:
         self.tracks = [track for track in self.tracks if 0 <= time - track.seen <= self.memory_s]

@@ -1,16 +1,14 @@
 """False alarms that the user has marked as fine, remembered so that their like raises no alarm again."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from drivewatch.arrays import Array
 
 MOST_CENTRES = 256
 SAME_WITHIN, ALIKE_WITHIN = 0.5, 0.65
 """Shares of a frame's distance from nominal: within one it shares a centre, and within the other it is accepted."""
 NOMINAL_DISTANCE = 1.0
 """A frame may always differ from a centre by as much as nominal frames differ from their mean."""
-Array = NDArray[Any]
 
 
 class Accepted:

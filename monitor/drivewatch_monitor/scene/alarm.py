@@ -3,15 +3,14 @@
 import math
 from collections import deque
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from drivewatch.manifest import DETECTOR, PICTURE_JUMP, SCENE, UNKNOWN, Scene
+from drivewatch.arrays import Array
+from drivewatch.manifest import IMAGE_JUMP, OOD_DETECTOR, SCENE, UNKNOWN, Scene
 from drivewatch.messages import Evidence, StandingAlarm
-from drivewatch_monitor.scene.sequential import LONGEST_FRAME_S, TICK_S, ChannelTests
-from drivewatch_monitor.scene.statistics import SurpriseScale
+from drivewatch_monitor.stats.sequential import LONGEST_FRAME_S, TICK_S, ChannelTests
+from drivewatch_monitor.stats.surprise import SurpriseScale, combined_surprise
 
 SHARE_OF_STRONGEST, FORMAT_1_SHARE_OF_STRONGEST = 0.33, 0.4
 STRENGTH_PER_DISTANCE, AMPLE_STRENGTH = 0.2, 0.45
@@ -22,13 +21,8 @@ UNDECIDED_START_S, LONGEST_START_S = 1.0, 3.0
 EXP_UNDERFLOW = 700.0
 
 
-def combined_surprise(surprises: Sequence[float]) -> float:
-    """−log p of k p-values together: k times the least of them, which is a p-value again."""
-    return max(0.0, max(surprises) - math.log(len(surprises)))
-
-
 class AlarmLogic:
-    def __init__(self, scene: Scene, tables: Sequence[NDArray[Any]]) -> None:
+    def __init__(self, scene: Scene, tables: Sequence[Array]) -> None:
         """`tables` has each unit's sorted calibration scores."""
         self.scene = scene
         self.scales = [SurpriseScale(table, unit.tail_scale) for unit, table in zip(scene.units, tables, strict=True)]
@@ -61,9 +55,9 @@ class AlarmLogic:
             self.reasons = [reason for reason in alarm.reasons if reason in self.groups] or [UNKNOWN]
 
     def fired_channels(self) -> list[str]:
-        """The channels that hold the alarm, with `picture jump` if the shift of any of them came all at once."""
+        """The channels that hold the alarm, with `image jump` if the shift of any of them came all at once."""
         fired = [key for key, tests in self.tests.items() if tests.fired]
-        return [*fired, PICTURE_JUMP] if any(self.tests[key].jumped for key in fired) else fired
+        return [*fired, IMAGE_JUMP] if any(self.tests[key].jumped for key in fired) else fired
 
     def update(self, scores: Sequence[float], time: float) -> None:
         """Takes one frame's scores. A clock that stands still or runs backwards counts as one tick."""
@@ -74,7 +68,7 @@ class AlarmLogic:
         surprises = [scale(score) for scale, score in zip(self.scales, scores, strict=True)]
         for key, tests in self.tests.items():
             tests.update(combined_surprise([surprises[unit] for unit in self.units_of[key]]), ticks, self.clock_s)
-        if any(name != DETECTOR and not any(tests.fired for tests in self.groups[name]) for name in self.fired):
+        if any(name != OOD_DETECTOR and not any(tests.fired for tests in self.groups[name]) for name in self.fired):
             # A named shift is over. What it stirred in other channels must not go on holding the alarm.
             for tests in self.tests.values():
                 tests.let_go()
@@ -114,7 +108,7 @@ class AlarmLogic:
             # The alarm is on already, so a second factor need not wait for a test of its own to fire.
             if pretrained and scale(value) > self.tests[unit.channel].level:
                 raised.add(name)
-        factors = [name for name in self.groups if name in raised and name != DETECTOR]
+        factors = [name for name in self.groups if name in raised and name != OOD_DETECTOR]
         if needed and all(strengths[name] < needed for name in factors):
             return []
         share = SHARE_OF_STRONGEST if pretrained else FORMAT_1_SHARE_OF_STRONGEST

@@ -1,27 +1,24 @@
 """From held-out scores to CUSUM constants that keep a false-alarm budget."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
 
+from drivewatch.arrays import Array
+from drivewatch.errors import UserError
 from drivewatch.manifest import DISCRIMINANT, ROAD, SCENE, FalseAlarms, Scene, Unit
 from drivewatch_monitor.scene.alarm import AlarmLogic
-from drivewatch_monitor.scene.held_out import Array, HeldOut, Series
+from drivewatch_monitor.scene.held_out import HeldOut
 from drivewatch_monitor.scene.occlusion import OCCLUSION
-from drivewatch_monitor.scene.sequential import SUDDEN_STEPS, SUSTAINED_TICKS, TICK_S, channel_at
-from drivewatch_monitor.scene.statistics import TAIL_SHARE, SurpriseScale, tail_start
+from drivewatch_monitor.stats.calibration import EPISODE_S, Series, extrapolate, lasting_peaks, tail_scale
+from drivewatch_monitor.stats.sequential import SUDDEN_STEPS, SUSTAINED_TICKS, TICK_S, channel_at
+from drivewatch_monitor.stats.surprise import TAIL_SHARE, SurpriseScale, tail_start
 
 BUDGET_PER_HOUR = 2.0
-LEAST_TAIL_SCALE = 0.034
-"""Where nominal scores hardly vary, a fitted tail would make a trifle look impossible."""
-EPISODE_S = 2.0
-"""Odd frames closer together than this count as one episode."""
-ODD_EXCESS = 3.0
-"""A peak counts for at most this many times the median excess."""
+LEAST_BUDGET, MOST_BUDGET = 0.001, 600.0
 LEAST_SURPRISE = 3.0
 PEAK_SHARE = 0.4
 """Of a test's budget. The rest is for windows whose mean passes the level, though their lasting peak does not."""
@@ -56,38 +53,10 @@ class FittedScene:
     files: dict[str, bytes]
 
 
-def tail_scale(table: Array) -> float:
-    """The exponential through the 90th and 98th percentiles. The top 2% have no say, so odd frames do no harm."""
-    spread = float(np.quantile(table, 1 - TAIL_SHARE / 5)) - tail_start(table)
-    return max(LEAST_TAIL_SCALE, spread / math.log(5))
-
-
-def lasting_peaks(stretches: Iterable[Series], seconds: float, quantile: float) -> Array:
-    """For each episode, the highest score that lasts: a quantile over this long, and over at least three frames."""
-    peaks: list[float] = []
-    for stretch in stretches:
-        frames = min(len(stretch.scores), max(3, round(seconds / stretch.interval_s)))
-        lasting = np.quantile(sliding_window_view(stretch.scores, frames), quantile, axis=1)
-        episodes = min(len(lasting), math.ceil(len(lasting) * stretch.interval_s / EPISODE_S))
-        peaks += [part.max() for part in np.array_split(lasting, episodes)]
-    return np.array(peaks)
-
-
-def extrapolate(peaks: Array, allowed: float) -> float:
-    """The score that episodes exceed `allowed` times, on average, in as much footage as gave these peaks.
-
-    Peaks over threshold, measured from the median peak: the squares of the k highest exceed that of the next, u, by an
-    exponential amount of mean σ, so the score is √(u² + σ log(k / allowed)). Squares give a Gaussian tail. The
-    excesses are clipped against a few odd episodes.
-    """
-    ranked, median = np.sort(peaks)[::-1], float(np.median(peaks))
-    k = min(len(ranked) - 1, max(int(np.clip(len(ranked) // 10, 4, 20)), math.ceil(4 * allowed)))
-    if k < 1:
-        return float(ranked[0])
-    squares = (ranked[: k + 1] - median).clip(0) ** 2
-    excess = squares[:k] - squares[k]
-    scale = float(np.minimum(excess, ODD_EXCESS * np.median(excess)).mean())
-    return median + math.sqrt(max(0.0, squares[k] + scale * math.log(k / allowed)))
+def check_budget(per_hour: float | None) -> None:
+    """Raises for a false-alarm budget that thresholds cannot be set for."""
+    if per_hour is not None and not LEAST_BUDGET <= per_hour <= MOST_BUDGET:
+        raise UserError(f"the budget must be from {LEAST_BUDGET:g} to {MOST_BUDGET:g} false alarms an hour")
 
 
 def alarm_scores(
@@ -127,8 +96,9 @@ def alarmed_frames(logic: AlarmLogic, stretch: Series) -> Array:
     return alarmed
 
 
-def count_onsets(alarmed: Array) -> int:
-    return int((np.diff(alarmed.astype(int), prepend=0) > 0).sum())
+def runs_of(flags: Array) -> list[slice]:
+    """Returns the unbroken runs of true values."""
+    return [run for (run,) in ndimage.find_objects(ndimage.label(flags)[0])]
 
 
 def with_alarm_count(scene: Scene, held_out: HeldOut, budget_per_hour: float | None) -> Scene:
@@ -137,6 +107,6 @@ def with_alarm_count(scene: Scene, held_out: HeldOut, budget_per_hour: float | N
     false_alarms = FalseAlarms(
         budget_per_hour=budget_per_hour,
         held_out_hours=sum(stretch.hours for stretch in stretches),
-        held_out_alarms=sum(count_onsets(alarmed_frames(logic, stretch)) for stretch in stretches),
+        held_out_alarms=sum(len(runs_of(alarmed_frames(logic, stretch))) for stretch in stretches),
     )
     return scene.model_copy(update={"false_alarms": false_alarms})

@@ -2,25 +2,23 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
-from numpy.typing import NDArray
-
-from drivewatch.bundle import SCENE_MODEL, SCENE_TRUNK, Bundle
+from drivewatch.arrays import Array
+from drivewatch.bundle import Bundle
 from drivewatch.images import Image, Size, decode_as, decode_small
-from drivewatch.inference import Network, open_session
-from drivewatch_monitor.scene.view import canvas_size, plain_view, trunk_view
+from drivewatch.manifest import Device
+from drivewatch.models import IMAGE_INPUT, Network, open_session
+from drivewatch_monitor.scene.preprocessing import plain_input, read_size
 
 TRUNK = Path(__file__).with_name("trunk.onnx")
-VIEW = (224, 128)
+INPUT_SIZE = (224, 128)
 GRID = (7, 4)
 """Columns and rows."""
 
-Array = NDArray[Any]
-
 
 class Features(NamedTuple):
-    """The trunk's statistics of a picture. Each has a leading batch axis."""
+    """The trunk's statistics of an image. Each has a leading batch axis."""
 
     scene: Array
     """For each channel, shallowest first: its mean in the upper half, its mean in the lower half, its log deviation."""
@@ -42,55 +40,61 @@ class Encoding:
 
 
 class Encoder(Protocol):
-    canvas: Size | None
+    """Turns frames into nonconformity scores."""
+
+    read_size: Size | None
     """The size at which it reads frames; None if it needs every pixel."""
 
-    def view(self, jpeg: bytes) -> Image:
-        """The network's input. Raises ValueError for a picture that is unreadable or of another shape."""
+    def prepare(self, jpeg: bytes) -> Image:
+        """Returns the network's input. Raises ValueError for an image that is unreadable or of another shape."""
 
-    def __call__(self, view: Image) -> Encoding: ...
+    def __call__(self, prepared: Image) -> Encoding: ...
 
 
 class Trunk:
-    def __init__(self, model: bytes) -> None:
-        self.session = open_session(model)
+    """Runs the frozen, pretrained layers of the default encoder."""
 
-    def __call__(self, view: Image) -> Features:
-        return Features(*self.session.run(None, {"picture": view[None]}))
+    def __init__(self, model: bytes, device: Device = "cpu") -> None:
+        self.session = open_session(model, device)
+
+    def __call__(self, prepared: Image) -> Features:
+        return Features(*self.session.run(None, {IMAGE_INPUT: prepared[None]}))
 
 
 class PretrainedEncoder:
     """The default encoder: the frozen trunk, then the head that `fit` trained on its features."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.camera, self.scene = bundle.manifest.camera, bundle.manifest.scene
-        self.size = canvas_size(self.camera, self.scene.view)
-        self.canvas: Size | None = self.size
-        self.trunk, self.head = Trunk(bundle.files[SCENE_TRUNK]), open_session(bundle.files[SCENE_MODEL])
+    def __init__(self, bundle: Bundle, device: Device = "cpu") -> None:
+        part, self.camera = bundle.scene, bundle.manifest.camera
+        assert part.trunk
+        self.input, self.size = part.input, read_size(self.camera, part.input.size)
+        self.read_size: Size | None = self.size
+        self.trunk, self.head = Trunk(part.trunk, device), open_session(part.model, device)
 
-    def view(self, jpeg: bytes) -> Image:
-        return trunk_view(decode_small(jpeg, self.camera, self.size), self.scene.view, self.scene.masks)
+    def prepare(self, jpeg: bytes) -> Image:
+        return self.input.prepare(decode_small(jpeg, self.camera, self.size))
 
-    def __call__(self, view: Image) -> Encoding:
-        scores, grid, embedding = self.head.run(None, self.trunk(view)._asdict())
+    def __call__(self, prepared: Image) -> Encoding:
+        scores, grid, embedding = self.head.run(None, self.trunk(prepared)._asdict())
         return Encoding(scores[0], grid[0], embedding[0])
 
 
 class PlainEncoder:
-    """One network from picture to scores: the paper's encoder, and the default one of bundle format 1."""
+    """One network from image to scores: the paper's encoder, and the default one of bundle format 1."""
 
-    canvas: Size | None = None
+    read_size: Size | None = None
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.camera, self.scene = bundle.manifest.camera, bundle.manifest.scene
-        self.network = Network(bundle.files[SCENE_MODEL])
+    def __init__(self, bundle: Bundle, device: Device = "cpu") -> None:
+        self.camera, self.method = bundle.manifest.camera, bundle.manifest.scene.method
+        self.size, self.network = bundle.scene.input.size, Network(bundle.scene.model, device)
 
-    def view(self, jpeg: bytes) -> Image:
-        return plain_view(decode_as(jpeg, self.camera), self.scene.view, self.scene.method)
+    def prepare(self, jpeg: bytes) -> Image:
+        return plain_input(decode_as(jpeg, self.camera), self.size, self.method)
 
-    def __call__(self, view: Image) -> Encoding:
-        return Encoding(self.network(view))
+    def __call__(self, prepared: Image) -> Encoding:
+        return Encoding(self.network(prepared))
 
 
-def open_encoder(bundle: Bundle) -> Encoder:
-    return PretrainedEncoder(bundle) if bundle.manifest.scene.pretrained else PlainEncoder(bundle)
+def open_encoder(bundle: Bundle, device: Device = "cpu") -> Encoder:
+    """Opens the kind of encoder that a bundle has."""
+    return PretrainedEncoder(bundle, device) if bundle.scene.trunk else PlainEncoder(bundle, device)

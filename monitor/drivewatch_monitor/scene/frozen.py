@@ -7,8 +7,9 @@ import cv2
 import numpy as np
 
 from drivewatch.images import Image
-from drivewatch.manifest import REPEATED_PICTURE, STALE_PICTURE
+from drivewatch.manifest import REPEATED_IMAGE, STALE_IMAGE
 from drivewatch_monitor.scene.motion import LEAST_CHANGE, THUMBNAIL, beyond_noise, change
+from drivewatch_monitor.stats.sequential import TICK_S
 
 LEAST_SPEED_MPS = 0.5
 SAME_WITHIN_LEVELS = 2
@@ -23,7 +24,7 @@ STALE_AFTER_M = 2.0
 STALE_FOR_S, STALE_FRAMES = 0.09, 2
 LIVE_FRAMES = 3
 LEAST_LIVE_PIXELS, LEAST_LIVE_BLOCKS = 2, 5
-"""A live picture changes in this many of its 28 blocks. A clock or a counter covers fewer."""
+"""A live image changes in this many of its 28 blocks. A clock or a counter covers fewer."""
 MOST_GROWTH, GROWTH_LEVELS = 1.25, 0.3
 """Motion makes a frame differ more from an old one than from the last. Noise does not."""
 LEAST_CONTRAST = 4.0
@@ -31,17 +32,17 @@ MOST_METRES = 1000.0
 """Between two frames, whatever speed and time they claim."""
 
 
-class RepeatedPicture:
-    """Fires when one and the same picture comes again and again."""
+class RepeatedImage:
+    """Fires when one and the same image comes again and again."""
 
     def __init__(self) -> None:
-        self.picture: Image | None = None
+        self.image: Image | None = None
         self.seconds = self.metres = 0.0
         self.repeats = 0
 
-    def update(self, picture: Image, seconds: float, metres: float) -> bool:
-        if self.picture is None or cv2.norm(picture, self.picture, cv2.NORM_INF) > SAME_WITHIN_LEVELS:
-            self.picture, self.seconds, self.metres, self.repeats = picture, 0.0, 0.0, 0
+    def update(self, image: Image, seconds: float, metres: float) -> bool:
+        if self.image is None or cv2.norm(image, self.image, cv2.NORM_INF) > SAME_WITHIN_LEVELS:
+            self.image, self.seconds, self.metres, self.repeats = image, 0.0, 0.0, 0
         elif metres:
             self.seconds += seconds
             self.metres += metres
@@ -49,7 +50,7 @@ class RepeatedPicture:
         return self.seconds >= LEAST_SECONDS and self.metres >= LEAST_METRES and self.repeats >= LEAST_REPEATS
 
 
-class StalePicture:
+class StaleImage:
     """Fires when frames show what was seen metres ago, but for noise, compression or an overlay. So a loop does too."""
 
     def __init__(self) -> None:
@@ -112,7 +113,7 @@ def _shows_motion(changes: Image) -> bool:
 
 
 class ResumedFreeze:
-    """Keeps the freeze that an earlier life of the monitor found, for as long as its own first picture recurs.
+    """Keeps the freeze that an earlier life of the monitor found, for as long as its own first image recurs.
 
     The car has stopped by now, so the other two rules could not find the freeze again.
     """
@@ -122,10 +123,10 @@ class ResumedFreeze:
         self.first: tuple[Image, Image] | None = None
         self.frames_since_seen = 0
 
-    def update(self, view: Image, thumbnail: Image) -> bool:
-        first_view, first_thumbnail = self.first = self.first or (view, thumbnail)
-        if self.channel == REPEATED_PICTURE:
-            seen, patience = cv2.norm(view, first_view, cv2.NORM_INF) <= SAME_WITHIN_LEVELS, LIVE_FRAMES
+    def update(self, prepared: Image, thumbnail: Image) -> bool:
+        first_prepared, first_thumbnail = self.first = self.first or (prepared, thumbnail)
+        if self.channel == REPEATED_IMAGE:
+            seen, patience = cv2.norm(prepared, first_prepared, cv2.NORM_INF) <= SAME_WITHIN_LEVELS, LIVE_FRAMES
         else:  # it may be a loop
             seen, patience = not _shows_motion(change(thumbnail, first_thumbnail)), RECENT_FRAMES
         self.frames_since_seen = 0 if seen else self.frames_since_seen + 1
@@ -135,26 +136,28 @@ class ResumedFreeze:
 class FrozenCamera:
     def __init__(self, fired_before: Collection[str] = ()) -> None:
         """`fired_before` has the channels of an alarm that an earlier life of the monitor left standing."""
-        self.repeated, self.stale = RepeatedPicture(), StalePicture()
-        channel = next((name for name in (REPEATED_PICTURE, STALE_PICTURE) if name in fired_before), None)
+        self.repeated, self.stale = RepeatedImage(), StaleImage()
+        channel = next((name for name in (REPEATED_IMAGE, STALE_IMAGE) if name in fired_before), None)
         self.resumed = ResumedFreeze(channel) if channel else None
         self.time: float | None = None
 
-    def update(self, view: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> list[str]:
-        """Returns the rules that fire. They do until the picture is seen to live, so that no car drives off blind.
+    def update(self, prepared: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> list[str]:
+        """Returns the rules that fire. They do until the image is seen to live, so that no car drives off blind.
 
-        `hazy` says that another shift hides the fine changes by which a moving picture is known.
+        `hazy` says that another shift hides the fine changes by which a moving image is known.
         """
-        seconds, self.time = 0.0 if self.time is None else max(0.0, time - self.time), time
+        # A camera that hangs may repeat its timestamp too, so a clock that does not advance counts as one tick.
+        seconds = 0.0 if self.time is None else time - self.time if time > self.time else TICK_S
+        self.time = time
         moving = speed_mps is not None and abs(speed_mps) > LEAST_SPEED_MPS
-        # A black or white picture never changes, and is not frozen for that.
+        # A black or white image never changes, and is not frozen for that.
         blank = moving and cv2.meanStdDev(thumbnail)[1].item() < LEAST_CONTRAST
         metres = min(MOST_METRES, seconds * abs(speed_mps or 0.0)) if moving and not blank else 0.0
         fired = {
-            REPEATED_PICTURE: self.repeated.update(view, seconds, metres),
-            STALE_PICTURE: self.stale.update(thumbnail, seconds, metres, hazy),
+            REPEATED_IMAGE: self.repeated.update(prepared, seconds, metres),
+            STALE_IMAGE: self.stale.update(thumbnail, seconds, metres, hazy),
         }
-        if self.resumed and self.resumed.update(view, thumbnail):
+        if self.resumed and self.resumed.update(prepared, thumbnail):
             fired[self.resumed.channel] = True
         else:
             self.resumed = None

@@ -1,43 +1,21 @@
 """The scores of held-out nominal footage, from which p-values and thresholds come, and their file in a bundle."""
 
-import io
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from drivewatch.bundle import SCENE_CALIBRATION, Bundle
+from drivewatch.arrays import Array, arrays_from_bytes, arrays_to_bytes
+from drivewatch.bundle import Bundle
 from drivewatch.manifest import Scene
 from drivewatch_monitor.scene.accepted import Accepted
-from drivewatch_monitor.scene.alarm import combined_surprise
-from drivewatch_monitor.scene.sequential import LONGEST_FRAME_S, TICK_S
-from drivewatch_monitor.scene.statistics import SurpriseScale
+from drivewatch_monitor.stats.calibration import Series
+from drivewatch_monitor.stats.surprise import SurpriseScale, combined_surprise
 
 MAX_TABLE = 10_000
 FORMAT_1_SUSTAINED_SHARE = 0.6
-Array = NDArray[Any]
-
-
-@dataclass(frozen=True)
-class Series:
-    """One unbroken stretch of driving."""
-
-    scores: Array
-    """A row for each frame. It has NaN for a unit that was trained on the frame."""
-    interval_s: float
-
-    @classmethod
-    def of(cls, scores: Array, times: Array) -> "Series":
-        steps = np.diff(times)
-        steps = steps[(steps > 0) & (steps <= LONGEST_FRAME_S)]
-        return cls(scores.astype(np.float64), float(steps.mean()) if len(steps) else TICK_S)
-
-    @property
-    def hours(self) -> float:
-        return len(self.scores) * self.interval_s / 3600
 
 
 @dataclass(frozen=True)
@@ -71,12 +49,11 @@ class HeldOut:
         }
         if self.accepted:
             arrays |= {"centres": self.accepted.centres, "allowances": self.accepted.allowances}
-        np.savez_compressed(file := io.BytesIO(), **arrays)
-        return file.getvalue()
+        return arrays_to_bytes(arrays)
 
     @classmethod
     def from_bytes(cls, data: bytes) -> "HeldOut":
-        arrays = np.load(io.BytesIO(data))
+        arrays = arrays_from_bytes(data)
         parts = np.split(arrays["series"].T.astype(np.float64), np.cumsum(arrays["lengths"])[:-1])
         stretches = [Series(*pair) for pair in zip(parts, arrays["intervals_s"].tolist(), strict=True)]
         return cls(stretches, Accepted(arrays["centres"], arrays["allowances"]) if "centres" in arrays else None)
@@ -93,16 +70,15 @@ class Calibration:
 
 def table_bytes(tables: list[Array]) -> bytes:
     """The calibration file of a bundle that keeps only its sorted scores: the paper's method, and format 1."""
-    np.savez_compressed(file := io.BytesIO(), scores=np.array(tables, np.float32))
-    return file.getvalue()
+    return arrays_to_bytes({"scores": np.array(tables, np.float32)})
 
 
 def read_calibration(bundle: Bundle) -> Calibration:
-    scene, data = bundle.manifest.scene, bundle.files[SCENE_CALIBRATION]
+    scene, data = bundle.manifest.scene, bundle.scene.calibration
     if scene.pretrained:
         held_out = HeldOut.from_bytes(data)
         return Calibration(scene, held_out.tables(), held_out.accepted)
-    tables = list(np.load(io.BytesIO(data))["scores"].astype(np.float64))
+    tables = list(arrays_from_bytes(data)["scores"].astype(np.float64))
     return Calibration(_with_sustained_levels(scene, tables) if scene.method == "default" else scene, tables)
 
 

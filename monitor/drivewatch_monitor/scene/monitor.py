@@ -1,14 +1,13 @@
-"""The scene monitor as a node: a verdict per frame, and the alarm state on change and each second."""
-
-from collections.abc import Sequence
+"""The scene monitor: a verdict for each frame of one camera."""
 
 import numpy as np
 
 from drivewatch.bundle import Bundle
 from drivewatch.images import Image
-from drivewatch.manifest import DETECTOR, FROZEN, UNKNOWN
-from drivewatch.messages import Frame, Message, SceneAlarm, StandingAlarm, State, Verdict
-from drivewatch.node import Announcer, Node, SecondSourceCheck
+from drivewatch.manifest import FROZEN, OOD_DETECTOR, UNKNOWN, Device
+from drivewatch.messages import Frame, SceneAlarm, State, Verdict
+from drivewatch.monitoring import StreamMonitor
+from drivewatch.topics import SCENE_MONITOR
 from drivewatch_monitor.scene.alarm import AlarmLogic
 from drivewatch_monitor.scene.encoder import open_encoder
 from drivewatch_monitor.scene.frozen import FrozenCamera
@@ -21,78 +20,75 @@ SUSPECTED, REFUTED_DISCOUNT, MOST_EXCUSED = 0.12, 0.2, 0.2
 """Scores of the occlusion unit."""
 
 
-class SceneMonitor(Node):
-    def __init__(self, bundle: Bundle) -> None:
-        calibration = read_calibration(bundle)
-        self.encoder, self.accepted = open_encoder(bundle), calibration.accepted
-        self.logic = AlarmLogic(calibration.scene, calibration.tables)
-        self.occlusion_unit = self.logic.units_of[OCCLUSION][0] if calibration.scene.pretrained else -1
-        self.announcer = Announcer(SceneAlarm)
-        self.sources = SecondSourceCheck()
-        self.restart()
+class SceneMonitor(StreamMonitor):
+    """Says whether a camera shows something unfamiliar, and why."""
 
-    def restart(self, standing: StandingAlarm | None = None) -> None:
+    name = SCENE_MONITOR
+
+    def __init__(self, bundle: Bundle, device: Device = "cpu") -> None:
+        super().__init__()
+        calibration = read_calibration(bundle)
+        self.encoder, self.accepted = open_encoder(bundle, device), calibration.accepted
+        self.read_size = self.encoder.read_size
+        self.logic = AlarmLogic(calibration.scene, calibration.tables)
+        self.frozen, self.occlusion = FrozenCamera(), OcclusionCheck()
+        self.latest_frame = -1
+
+    def begin_run(self, first: Frame) -> None:
         """Forgets all evidence, but for an alarm that an earlier life of the monitor left standing."""
         self.logic.reset()
+        standing = next((alarm for alarm in first.standing_alarms if alarm.monitor == self.name), None)
         if standing:
             self.logic.resume(standing)
         self.frozen, self.occlusion = FrozenCamera(standing.fired if standing else ()), OcclusionCheck()
-        self.latest = Verdict(state="starting")
-        self.run_id: str | None = None
-        """The run that the evidence is about."""
+        self.latest_frame = -1
 
-    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
-        outbox: list[Message] = []
-        for frame in inbox:
-            if isinstance(frame, Frame):
-                outbox.append(self.verdict(frame))
-                self.announcer.heard = now
-        return outbox + self.announcer.step(self.latest, {"reasons": self.latest.reasons}, self.latest.reasons, now)
+    def new_alarm(self) -> SceneAlarm:
+        return SceneAlarm(state="starting")
 
-    def verdict(self, frame: Frame) -> Verdict:
-        self.problem = SecondSourceCheck.PROBLEM if self.sources.conflict(frame) else ""
-        if self.problem:
-            self.latest = Verdict(**frame.origin(), state="unavailable", problem=self.problem)
-            self.run_id = None
-            return self.latest
-        if frame.run_id != self.run_id:
-            self.restart(frame.standing_alarm)
-            self.run_id = frame.run_id
-        skipped = max(0, frame.frame - self.latest.frame - 1) if self.latest.frame >= 0 else 0
-        self.latest = self._judge(frame)
-        self.latest.skipped = skipped
-        return self.latest
+    def assess(self, frame: Frame) -> Verdict:
+        verdict = super().assess(frame)
+        assert isinstance(verdict, Verdict)
+        return verdict
+
+    def check(self, frame: Frame) -> Verdict:
+        verdict = self._judge(frame)
+        verdict.skipped = max(0, frame.frame - self.latest_frame - 1) if self.latest_frame >= 0 else 0
+        self.latest_frame = frame.frame
+        return verdict
 
     def _judge(self, frame: Frame) -> Verdict:
         try:
-            view = self.encoder.view(frame.jpeg)
+            prepared = self.encoder.prepare(frame.jpeg)
         except ValueError as error:
             self.dropped += 1
             return Verdict(**frame.origin(), state="unavailable", problem=str(error))
-        encoding, small = self.encoder(view), thumbnail(view)
+        encoding, small = self.encoder(prepared), thumbnail(prepared)
         scores = encoding.scores
         if not np.isfinite(scores).all():
             return Verdict(**frame.origin(), state="unavailable", problem="the encoder's scores are not finite")
         unconfirmed = []
         if encoding.grid is not None and encoding.embedding is not None:
             lessened = self.accepted.allowance(encoding.embedding) if self.accepted else np.zeros_like(scores)
-            unit = self.occlusion_unit
+            (unit,) = self.logic.units_of[OCCLUSION]
             lessened[unit] = self._check_occlusion(scores[unit], lessened[unit], small, encoding.grid, frame)
             scores = scores - lessened
             unconfirmed = [] if self.occlusion.confirmed else [OCCLUSION]
         self.logic.update(scores.tolist(), frame.time)
         reasons = self.logic.explain(unconfirmed)
         hazy = any(name in self.logic.fired for name in HAZY)
-        if frozen := self.frozen.update(view, small, frame.time, frame.speed_mps, hazy):
+        if frozen := self.frozen.update(prepared, small, frame.time, frame.speed_mps, hazy):
             reasons = [*(reason for reason in reasons if reason != UNKNOWN), FROZEN]
         state: State = "alarm" if reasons else "clear" if self.logic.warmed_up else "starting"
         factors = self.logic.evidence()
+        severity = max(evidence.cusum / evidence.threshold for evidence in factors.values())
         return Verdict(
             **frame.origin(),
             state=state,
+            severity=max(1.0, severity) if reasons else severity,
             reasons=reasons,
             fired=self.logic.fired_channels() + frozen,
-            detector=factors.pop(DETECTOR),
+            detector=factors.pop(OOD_DETECTOR),
             factors=factors,
             grid=[] if encoding.grid is None else encoding.grid.astype(float).round(2).tolist(),
             unchecked=[FROZEN] if frame.speed_mps is None else [],
@@ -101,11 +97,11 @@ class SceneMonitor(Node):
     def _check_occlusion(self, score: float, allowance: float, small: Image, grid: Image, frame: Frame) -> float:
         """Returns what to take off the occlusion unit's score.
 
-        That is more where the picture has moved and nothing kept its place. Where something did, an accepted alarm
+        That is more where the image has moved and nothing kept its place. Where something did, an accepted alarm
         excuses little, or a covered lens would pass for the dark place that was accepted.
         """
         if score >= SUSPECTED:
-            others = [name for name in self.logic.fired if name not in (DETECTOR, OCCLUSION)]
+            others = [name for name in self.logic.fired if name not in (OOD_DETECTOR, OCCLUSION)]
             self.occlusion.update(small, grid, frame.time, frame.speed_mps, others)
         elif OCCLUSION not in self.logic.fired:
             self.occlusion.reset()

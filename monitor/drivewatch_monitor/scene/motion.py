@@ -14,8 +14,8 @@ NOISE_MEANS = 6.0
 """Noise hardly ever changes a pixel by this many times its mean change: nearly five deviations."""
 
 
-def thumbnail(view: Image) -> Image:
-    return resize(cv2.cvtColor(view[..., :3], cv2.COLOR_BGR2GRAY), THUMBNAIL).astype(np.float32)
+def thumbnail(prepared: Image) -> Image:
+    return resize(cv2.cvtColor(prepared[..., :3], cv2.COLOR_BGR2GRAY), THUMBNAIL).astype(np.float32)
 
 
 def change(first: Image, second: Image) -> Image:

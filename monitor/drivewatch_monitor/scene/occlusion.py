@@ -18,13 +18,13 @@ NOISY_STILLNESS = 1.8
 LEAST_UNFAMILIARITY, FAMILIAR, FAMILIAR_CELLS = 0.35, 0.05, 0.35
 MOSTLY_COVERED = 0.5
 LEAST_AREA, STILL_PART = 0.02, 0.3
-"""The patch's least share of the picture, and of all that is unfamiliar in it."""
+"""The patch's least share of the image, and of all that is unfamiliar in it."""
 LEAST_METRES = 1.0
 LEAST_OUTLINE, OUTLINED_SHARE, OUTLINE_S = 6.0, 0.7, 0.2
 
 
 class OcclusionCheck:
-    """Looks for an unfamiliar patch that keeps its look and its outline while the picture, or the car, moves."""
+    """Looks for an unfamiliar patch that keeps its look and its outline while the image, or the car, moves."""
 
     def __init__(self) -> None:
         self.frames: deque[tuple[float, Image]] = deque(maxlen=MOST_FRAMES)
@@ -60,7 +60,7 @@ class OcclusionCheck:
         if covered >= MOSTLY_COVERED or (grid <= FAMILIAR).mean() >= FAMILIAR_CELLS:
             self.confirmed = bool(covered >= max(LEAST_AREA, STILL_PART * unfamiliar.mean()))
         elif watched_s >= (OUTLINE_S if others else WATCHED_S / 2):
-            # A picture that is unfamiliar all over may be of another place, so it takes longer to tell, and an outline.
+            # An image that is unfamiliar all over may be of another place, so it takes longer to tell, and an outline.
             self.confirmed = _has_outlined_patch(patches & unfamiliar, stack)
         else:
             self.confirmed = None

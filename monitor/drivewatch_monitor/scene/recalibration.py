@@ -7,18 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from drivewatch.arrays import Array
 from drivewatch.bundle import SCENE_CALIBRATION, Bundle
 from drivewatch.drives import Drive
-from drivewatch.drives.footage import read_picture, refuse_shift
+from drivewatch.drives.nominal import read_image, refuse_shift
 from drivewatch.errors import UserError
-from drivewatch.manifest import DETECTOR, FittedDrive, Scene
-from drivewatch.progress import Track
+from drivewatch.manifest import OOD_DETECTOR, FittedDrive, Scene
+from drivewatch.progress import ProgressBar
 from drivewatch_monitor.scene.accepted import accept
 from drivewatch_monitor.scene.alarm import AlarmLogic
-from drivewatch_monitor.scene.calibration import alarmed_frames, calibrate_to_budget
+from drivewatch_monitor.scene.calibration import alarmed_frames, calibrate_to_budget, runs_of
 from drivewatch_monitor.scene.encoder import PretrainedEncoder
-from drivewatch_monitor.scene.held_out import Array, HeldOut, Series
-from drivewatch_monitor.scene.view import trunk_view
+from drivewatch_monitor.scene.held_out import HeldOut
+from drivewatch_monitor.stats.calibration import Series
 
 MARGIN_S = 1.0
 """Frames this near to an alarm belong to it: evidence gathers before it begins."""
@@ -58,7 +59,7 @@ class _Scored:
 
 
 def recalibrate(
-    bundle: Bundle, nominal: Sequence[NominalStretch], budget_per_hour: float | None, track: Track
+    bundle: Bundle, nominal: Sequence[NominalStretch], budget_per_hour: float | None, track: ProgressBar
 ) -> tuple[Bundle, list[AcceptedAlarm]]:
     """Returns the new bundle, and the alarms in the nominal stretches that it will no longer raise.
 
@@ -86,9 +87,11 @@ def recalibrate(
         excesses = each.raw_scores - _limits(scene, logic, ALLOWED_SHARE)
         if (odd := _widened(on, each.series) & each.inside & (excesses > 0).any(1)).any():
             accepted = accept(accepted, each.embeddings[odd].astype(np.float32), excesses[odd])
-        for run in (run for run in _runs(on) if odd[run].any()):
+        for run in (run for run in runs_of(on) if odd[run].any()):
             raised = np.median(each.series.scores[run], axis=0) > _limits(scene, logic, 1.0)
-            factors = sorted({name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {DETECTOR})
+            factors = sorted(
+                {name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {OOD_DETECTOR}
+            )
             alarms.append(AcceptedAlarm(each.drive, each.times[run.start], each.times[run.stop - 1], factors))
 
     added = [
@@ -100,7 +103,7 @@ def recalibrate(
     return Bundle(manifest, files), alarms
 
 
-def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: Track) -> _Scored:
+def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: ProgressBar) -> _Scored:
     encoder, drive, (start_s, end_s) = PretrainedEncoder(bundle), stretch.drive, stretch.seconds or (0, math.inf)
     rows, last_s = [], 0.0
     for sample in track(drive.samples(), f"Reading {drive.path.name}", max(1, drive.count())):
@@ -109,8 +112,8 @@ def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: Tr
             refuse_shift(drive, sample)
         elif not start_s - LEAD_IN_S <= last_s <= end_s + ROUNDING_S:
             continue
-        canvas = read_picture(drive, sample, encoder.camera, encoder.size)
-        encoding = encoder(trunk_view(canvas, encoder.scene.view, encoder.scene.masks))
+        image = read_image(drive, sample, encoder.camera, encoder.size)
+        encoding = encoder(encoder.input.prepare(image))
         assert encoding.embedding is not None
         allowance = held_out.accepted.allowance(encoding.embedding) if held_out.accepted else 0
         rows.append((encoding.scores - allowance, last_s, encoding.embedding.astype(np.float16), encoding.scores))
@@ -130,11 +133,9 @@ def _widened(alarmed: Array, series: Series) -> Array:
     return np.asarray(ndimage.maximum_filter1d(alarmed, 1 + 2 * math.ceil(MARGIN_S / series.interval_s)))
 
 
-def _runs(flags: Array) -> list[slice]:
-    return [run for (run,) in ndimage.find_objects(ndimage.label(flags)[0])]
-
-
 def _quiet_parts(scored: _Scored, alarmed: Array) -> list[Series]:
     series = scored.series
-    parts = [Series(series.scores[run], series.interval_s) for run in _runs(scored.inside & ~_widened(alarmed, series))]
+    parts = [
+        Series(series.scores[run], series.interval_s) for run in runs_of(scored.inside & ~_widened(alarmed, series))
+    ]
     return [part for part in parts if len(part.scores) >= max(3, MARGIN_S / series.interval_s)]

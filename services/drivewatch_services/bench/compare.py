@@ -1,9 +1,8 @@
 """`bench --against`: two bundles' time for a verdict, in turns, through each interface that users call."""
 
 import statistics
-import subprocess
-import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -20,12 +19,15 @@ from drivewatch.images import Image, decode, size_of
 from drivewatch.messages import Frame
 from drivewatch.node import Sender
 from drivewatch.settings import Settings
+from drivewatch.topics import SCENE_MONITOR
+from drivewatch_evaluation.replay import Replay, ReplayOptions
+from drivewatch_evaluation.text import table
 from drivewatch_monitor.api import Monitor
+from drivewatch_pipeline.sources import simulator_bundle
+from drivewatch_services.bench.harness import private
 from drivewatch_services.bench.references import sample_frames
-from drivewatch_services.bench.rig import private
-from drivewatch_services.offline.replay import Choices, Replay
-from drivewatch_services.sources import simulator_bundle
-from drivewatch_services.terminal import table, track
+from drivewatch_services.live.system import System
+from drivewatch_services.terminal import track
 
 SIZES = ((640, 360), (1920, 1080))
 FRAMES = 150
@@ -53,14 +55,14 @@ def _medians_ms(steps: list[Step], pause_s: float = 0.0) -> list[float]:
     return [statistics.median(found) for found in times]
 
 
-def _through_api(settings: Settings, pictures: list[Image]) -> Step:
+def _through_api(settings: Settings, images: list[Image]) -> Step:
     monitor = Monitor(settings.bundle_path, channels="bgr")
-    return lambda number: monitor.judge(pictures[number], speed_mps=10)
+    return lambda number: monitor.judge(images[number], speed_mps=10)
 
 
 def _through_replay(settings: Settings, video: Path) -> Step:
     named = settings.model_copy(update={"bundle": str(settings.bundle_path)})
-    verdicts = Replay(video, video.name, named, Choices(objects=False)).verdicts()
+    verdicts = Replay(video, video.name, named, ReplayOptions(monitors=[SCENE_MONITOR])).verdicts()
     return lambda _: next(verdicts).model_dump_json()
 
 
@@ -69,14 +71,8 @@ def _through_bus(settings: Settings, frames: list[Frame]) -> Iterator[Step]:
     """From a frame's publication, through the proxy, the monitor and the gateway, to a subscriber."""
     settings, sender = private(settings), Sender("bench")
     with ExitStack() as stack:
-        for service in ("proxy", "gateway", "scene-monitor"):
-            command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", service]
-            child = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
-            stack.callback(child.kill)
-            assert child.stdin and child.stdout
-            child.stdin.write(settings.model_dump_json().encode() + b"\n")
-            child.stdin.flush()
-            child.stdout.readline()
+        system = stack.enter_context(closing(System(settings, threading.Event())))
+        system.start([], only=("proxy", "gateway", "scene-monitor"))
         bus, subscriber = stack.enter_context(closing(Bus(settings.bus, []))), stack.enter_context(open_socket(zmq.SUB))
         subscriber.subscribe("ood.verdict")
         subscriber.connect(settings.bus.gateway)
@@ -95,12 +91,12 @@ def _through_bus(settings: Settings, frames: list[Frame]) -> Iterator[Step]:
         yield step
 
 
-def _write_video(path: Path, pictures: list[Image]) -> Path:
+def _write_video(path: Path, images: list[Image]) -> Path:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 20, options={"preset": "veryfast"})
-        stream.width, stream.height = size_of(pictures[0])
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "bgr24")))
+        stream.width, stream.height = size_of(images[0])
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "bgr24")))
         container.mux(stream.encode())
     return path
 
@@ -112,13 +108,13 @@ def compare_bundles(settings: Settings, against: Path) -> list[Comparison]:
     found = []
     for width, height in track(SIZES, "Timing verdicts", len(SIZES)):
         frames = sample_frames(width, height, FRAMES)
-        pictures = [decode(frame.jpeg) for frame in frames]
+        images = [decode(frame.jpeg) for frame in frames]
         with ExitStack() as stack:
             medians = {"bus": _medians_ms([stack.enter_context(_through_bus(each, frames)) for each in both], 0.02)}
         with tempfile.TemporaryDirectory() as folder:
-            video = _write_video(Path(folder) / "drive.mp4", pictures)
+            video = _write_video(Path(folder) / "drive.mp4", images)
             medians["replay"] = _medians_ms([_through_replay(each, video) for each in both])
-        medians["Monitor.judge"] = _medians_ms([_through_api(each, pictures) for each in both])
+        medians["Monitor.judge"] = _medians_ms([_through_api(each, images) for each in both])
         found += [
             Comparison(size=f"{width}x{height}", interface=name, against_ms=theirs, bundle_ms=ours)
             for name, (theirs, ours) in medians.items()

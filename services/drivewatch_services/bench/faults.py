@@ -10,8 +10,8 @@ from pydantic import BaseModel
 from drivewatch.client import SILENCE_S
 from drivewatch.messages import Command, Frame, HealthAlarm, Message
 from drivewatch.settings import Settings
-from drivewatch_services.bench.rig import Heard, Rig, rigged
-from drivewatch_services.live.processes import processes_for
+from drivewatch_services.bench.harness import Harness, Heard, bench_harness
+from drivewatch_services.live.services import enabled_services
 from drivewatch_services.terminal import track
 
 RECOVERY_S = 30.0
@@ -48,23 +48,23 @@ def _report(outside: Heard, since: float, service: str) -> tuple[float | None, s
     return None, "-"
 
 
-def strike(rig: Rig, service: str, number: signal.Signals) -> Fault:
-    rig.watch(RECOVERY_S, until=_drives)
-    _, outside = rig.watch(1.5)
-    child = rig.system.children[service]
+def inject_fault(harness: Harness, service: str, number: signal.Signals) -> Fault:
+    harness.watch(RECOVERY_S, until=_drives)
+    _, outside = harness.watch(1.5)
+    child = harness.system.children[service]
     victim, struck = child.popen, time.monotonic()
     victim.send_signal(number)
-    inside, later = rig.watch(RECOVERY_S, until=lambda _: child.popen is not victim and child.working)
+    inside, later = harness.watch(RECOVERY_S, until=lambda _: child.popen is not victim and child.working)
     back = time.monotonic()
-    more, last = rig.watch(RECOVERY_S, until=lambda message: _drives(message) and message.captured > back)
+    more, last = harness.watch(RECOVERY_S, until=lambda message: _drives(message) and message.captured > back)
     driving = [message.captured for _, message in more if _drives(message) and message.captured > back]
     run_id = outside[-1][1].run_id
     frames = [message for _, message in inside + more if isinstance(message, Frame) and message.run_id == run_id]
     # The bridge stamps its brake on each frame, and holds it until the supervisor has stopped the car as well.
-    due = struck + 2 * rig.system.settings.supervisor.timeout_s
+    due = struck + 2 * harness.system.settings.supervisor.timeout_s
     drove_on = any(frame.braking_since is None for frame in frames if due < frame.captured < back)
     braking = next((frame.braking_since for frame in frames if (frame.braking_since or 0) > struck), None)
-    reported_s, reported_as = _report(outside + later + last + rig.watch(1.5)[1], struck, service)
+    reported_s, reported_as = _report(outside + later + last + harness.watch(1.5)[1], struck, service)
     return Fault(
         service=service,
         signal=number.name,
@@ -84,7 +84,7 @@ def measure_faults(settings: Settings, services: list[str] | None = None) -> lis
         settings.source.scenario = "nominal"
         for number in SIGNALS:
             settings.recording.path = str(Path(scratch, f"{number.name}.mcap"))
-            names = services or [process.name for process in processes_for(settings)]
-            with rigged(settings) as rig:
-                faults += [strike(rig, name, number) for name in track(names, number.name, len(names))]
+            names = services or [spec.name for spec in enabled_services(settings)]
+            with bench_harness(settings) as harness:
+                faults += [inject_fault(harness, name, number) for name in track(names, number.name, len(names))]
     return sorted(faults, key=lambda fault: fault.service)

@@ -3,16 +3,27 @@
 import math
 import time
 from collections import defaultdict
-from itertools import pairwise
 
 import psutil
 from pydantic import BaseModel
 
-from drivewatch.messages import Command, HealthAlarm, ObjectAlarm, ObjectVerdict, Steering, Truth, Verdict
+from drivewatch.episodes import EpisodeTracker
+from drivewatch.messages import (
+    Command,
+    HealthAlarm,
+    MonitorVerdict,
+    ObjectAlarm,
+    Steering,
+    Truth,
+    Verdict,
+)
 from drivewatch.settings import Settings
-from drivewatch_services.bench.rig import Rig, Spread, rigged
-from drivewatch_services.evaluation.scoring import score_case
-from drivewatch_services.live.processes import BRIDGE, SERVICE_OF, answerer_of
+from drivewatch_evaluation.lane_keeping import LaneKeeping
+from drivewatch_evaluation.latency import Percentiles
+from drivewatch_evaluation.scoring import score_case
+from drivewatch_pipeline.table import BRIDGE
+from drivewatch_services.bench.harness import Harness, bench_harness, measured
+from drivewatch_services.live.services import enabled_services
 from drivewatch_services.terminal import track
 
 WARM_UP_S, SLICE_S, IDLE_S = 3.0, 5.0, 3.0
@@ -20,7 +31,7 @@ WARM_UP_S, SLICE_S, IDLE_S = 3.0, 5.0, 3.0
 
 class Service(BaseModel):
     ready_s: float
-    latency_ms: Spread | None
+    latency_ms: Percentiles | None
     cpu_percent: float
     idle_cpu_percent: float | None
     peak_mb: float
@@ -44,10 +55,10 @@ class Live(BaseModel):
     health_alarms: int
 
 
-def _cpu_percent(rig: Rig, processes: dict[str, psutil.Process], seconds: float) -> dict[str, float]:
+def _cpu_percent(harness: Harness, processes: dict[str, psutil.Process], seconds: float) -> dict[str, float]:
     for process in processes.values():
         process.cpu_percent()
-    rig.watch(seconds)
+    harness.watch(seconds)
     return {name: process.cpu_percent() for name, process in processes.items()}
 
 
@@ -56,40 +67,40 @@ def measure_live(settings: Settings, seconds: float) -> Live:
     shifts: dict[int, list[str]] = {}
     verdicts: list[Verdict] = []
     commanded: dict[int, float] = {}
-    in_lane = [True]
-    object_alarms, health_alarms = set(), 0
-    with rigged(settings) as rig:
-        children = rig.system.children
+    keeping, episodes, object_alarms, health_alarms = LaneKeeping(), EpisodeTracker(), 0, 0
+    answerers = {spec.answer: spec for spec in enabled_services(settings) if spec.answer}
+    with bench_harness(settings) as harness:
+        children = harness.system.children
         processes = {name: psutil.Process(child.popen.pid) for name, child in children.items()}
         ready_s = {name: child.ready_s or 0.0 for name, child in children.items()}
-        rig.watch(WARM_UP_S)
+        harness.watch(WARM_UP_S)
         began, memory = time.monotonic(), []
-        _cpu_percent(rig, processes, 0)
+        _cpu_percent(harness, processes, 0)
         slices = math.ceil(seconds / SLICE_S)
         for _ in track(range(slices), "Driving", slices):
-            inside, outside = rig.watch(seconds / slices)
+            inside, outside = harness.watch(seconds / slices)
             memory.append({name: process.memory_info() for name, process in processes.items()})
             for _, message in inside:
                 if isinstance(message, Truth):
                     shifts[message.frame] = message.shift or []
-                    in_lane.append(message.in_lane)
-                elif isinstance(message, Steering) and answerer_of(message):
-                    latencies[SERVICE_OF[type(message)]].append(message.latency_ms)
+                    keeping.note(message, settings.camera.fps)
+                elif isinstance(message, Steering) and answerers[message.topic].is_answered_by(message):
+                    latencies[answerers[message.topic].name].append(message.latency_ms)
                     if isinstance(message, Command):
                         commanded.setdefault(message.frame, message.latency_ms)
             for when, message in outside:
-                if isinstance(message, Verdict | ObjectVerdict):
-                    latencies[SERVICE_OF[type(message)]].append(1000 * (when - message.captured))
+                if isinstance(message, MonitorVerdict):
+                    latencies[answerers[message.topic].name].append(1000 * (when - message.captured))
                 if isinstance(message, Verdict):
                     verdicts.append(message.model_copy(update={"detector": None, "factors": {}}))
-                elif isinstance(message, ObjectAlarm) and message.alarm:
-                    object_alarms.add(message.since_frame)
+                elif isinstance(message, ObjectAlarm) and episodes.new_alarm(message):
+                    object_alarms += 1
                 health_alarms += isinstance(message, HealthAlarm) and message.alarm
         lasted, busy = time.monotonic() - began, {name: process.cpu_percent() for name, process in processes.items()}
         processes[BRIDGE].suspend()  # as when the simulator is paused
         try:
-            rig.watch(0.3)
-            idle = _cpu_percent(rig, {name: each for name, each in processes.items() if name != BRIDGE}, IDLE_S)
+            harness.watch(0.3)
+            idle = _cpu_percent(harness, {name: each for name, each in processes.items() if name != BRIDGE}, IDLE_S)
         finally:
             processes[BRIDGE].kill()
     frames = range(min(commanded, default=0), max(commanded, default=0) + 1)
@@ -105,7 +116,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
         services={
             name: Service(
                 ready_s=ready_s[name],
-                latency_ms=Spread.of(latencies[name]) if name in latencies else None,
+                latency_ms=measured(latencies[name]) if name in latencies else None,
                 cpu_percent=busy[name],
                 idle_cpu_percent=idle.get(name),
                 peak_mb=max(each[name].rss for each in memory) / 1e6,
@@ -117,7 +128,7 @@ def measure_live(settings: Settings, seconds: float) -> Live:
         shifts=len(whole),
         shifts_caught=sum(shift.caught for shift in whole),
         false_alarms=len(case.false_alarm_times),
-        lane_departures=sum(before and not after for before, after in pairwise(in_lane)),
-        object_alarms=len(object_alarms),
+        lane_departures=keeping.departures,
+        object_alarms=object_alarms,
         health_alarms=health_alarms,
     )

@@ -12,10 +12,11 @@ from drivewatch.bundle import Bundle
 from drivewatch.images import decode, resize
 from drivewatch.messages import Frame
 from drivewatch.settings import CameraSettings
-from drivewatch_monitor.conformal import p_value
+from drivewatch_evaluation.latency import Percentiles
 from drivewatch_monitor.scene.encoder import open_encoder
 from drivewatch_monitor.scene.monitor import SceneMonitor
-from drivewatch_services.bench.rig import Spread, free_ports
+from drivewatch_monitor.stats.conformal import p_value
+from drivewatch_services.bench.harness import free_ports, measured
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
@@ -39,7 +40,7 @@ def _hop(inlet_port: int, outlet_port: int, bundle: Bundle | None) -> None:
         return
     encoder = open_encoder(bundle)
     while True:
-        outlet.send(encoder(encoder.view(inlet.recv())).scores.tobytes())
+        outlet.send(encoder(encoder.prepare(inlet.recv())).scores.tobytes())
 
 
 def floor(bundle: Bundle, frames: list[Frame], fps: float) -> list[float]:
@@ -69,7 +70,7 @@ def floor(bundle: Bundle, frames: list[Frame], fps: float) -> list[float]:
     return times[10:]
 
 
-def papers_pipeline(frames: list[Frame]) -> Spread:
+def papers_pipeline(frames: list[Frame]) -> Percentiles:
     """The authors' 224×224 encoder in torch on one core, with three martingales by quadrature and no sockets.
 
     Its weights are random, which takes the same time as trained ones.
@@ -77,9 +78,9 @@ def papers_pipeline(frames: list[Frame]) -> Spread:
     import torch
     from scipy.integrate import quad
 
-    from drivewatch_monitor.scene.training.paper import WINDOW
-    from drivewatch_monitor.scene.training.paper_vae import AUTHORS_SIZE, PaperVae
-    from drivewatch_monitor.scene.training.vae import unit_kl
+    from drivewatch_monitor.training.scene.paper import WINDOW
+    from drivewatch_monitor.training.scene.paper_vae import AUTHORS_SIZE, PaperVae
+    from drivewatch_monitor.training.scene.vae import unit_kl
 
     torch.set_num_threads(1)
     vae, calibration = PaperVae(AUTHORS_SIZE, 30).eval(), np.sort(np.random.default_rng(0).exponential(0.01, 1000))
@@ -92,7 +93,7 @@ def papers_pipeline(frames: list[Frame]) -> Spread:
             window[:] = [*window[1:], p_value(calibration, float(score))]
             quad(lambda epsilon, values=window: math.prod(epsilon * p ** (epsilon - 1) for p in values), 0, 1)
         times.append(1000 * (time.perf_counter() - began))
-    return Spread.of(times[3:])
+    return measured(times[3:])
 
 
 def lock_step_ms(bundle: Bundle, frames: list[Frame]) -> float:
@@ -100,6 +101,6 @@ def lock_step_ms(bundle: Bundle, frames: list[Frame]) -> float:
     monitor, times = SceneMonitor(bundle), []
     for frame in itertools.islice(itertools.cycle(frames), LOCK_STEP_FRAMES):
         began = time.perf_counter()
-        monitor.verdict(frame)
+        monitor.assess(frame)
         times.append(1000 * (time.perf_counter() - began))
     return float(np.median(times))

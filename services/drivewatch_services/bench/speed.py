@@ -6,20 +6,21 @@ from pydantic import BaseModel
 from rich.table import Table
 
 from drivewatch.settings import Settings
+from drivewatch_evaluation.latency import Percentiles
+from drivewatch_evaluation.text import formatted, table
+from drivewatch_pipeline.sources import simulator_bundle
 from drivewatch_services.bench import references
 from drivewatch_services.bench.faults import Fault
+from drivewatch_services.bench.harness import measured
 from drivewatch_services.bench.live import Live, measure_live
-from drivewatch_services.bench.rig import Spread
-from drivewatch_services.sources import simulator_bundle
-from drivewatch_services.terminal import shown, table
 
 SCALES = (1, 2, 3)
 
 
 class Speed(BaseModel):
     live: Live
-    floor_ms: Spread
-    paper_ms: Spread | None
+    floor_ms: Percentiles
+    paper_ms: Percentiles | None
     lock_step_ms: dict[str, float]
 
 
@@ -33,7 +34,7 @@ def measure_speed(settings: Settings, seconds: float) -> Speed:
     ]
     return Speed(
         live=live,
-        floor_ms=Spread.of(floor_before + references.floor(bundle, frames, camera.fps)),
+        floor_ms=measured(floor_before + references.floor(bundle, frames, camera.fps)),
         lock_step_ms={
             f"{w}x{h}": references.lock_step_ms(bundle, references.sample_frames(w, h, 10)) for w, h in sizes
         },
@@ -45,7 +46,7 @@ def describe_speed(speed: Speed) -> list[str | Table]:
     live, rows = speed.live, []
     for name, each in live.services.items():
         latency = [f"{each.latency_ms.p50:.1f}", f"{each.latency_ms.p99:.1f}"] if each.latency_ms else ["", ""]
-        cpu = [f"{each.cpu_percent:.1f}", shown(each.idle_cpu_percent, ".1f")]
+        cpu = [f"{each.cpu_percent:.1f}", formatted(each.idle_cpu_percent, ".1f")]
         memory = [f"{each.peak_mb:.0f}", f"{each.early_mb:.1f} to {each.final_mb:.1f}"]
         rows.append([name, f"{each.ready_s:.1f}", *latency, *cpu, *memory])
     verdict = live.services["scene-monitor"].latency_ms
@@ -76,10 +77,10 @@ def describe_faults(faults: list[Fault]) -> list[str | Table]:
         [
             each.service,
             each.signal,
-            shown(each.braking_s, ".2f"),
-            shown(each.reported_s, ".2f"),
+            formatted(each.braking_s, ".2f"),
+            formatted(each.reported_s, ".2f"),
             each.reported_as,
-            shown(each.driving_again_s, ".1f"),
+            formatted(each.driving_again_s, ".1f"),
         ]
         for each in faults
     ]

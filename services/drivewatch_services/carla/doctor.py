@@ -1,5 +1,6 @@
 """`drivewatch doctor`: try a real set-up, step by step, and say what to fix."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -11,8 +12,8 @@ import cv2
 from drivewatch.errors import UserError
 from drivewatch.images import decode, size_of
 from drivewatch.settings import Settings
-from drivewatch_services.options import require_extra
-from drivewatch_services.sources import simulator_bundle, unfitted
+from drivewatch_pipeline.extras import require_extra
+from drivewatch_pipeline.sources import simulator_bundle, unfitted
 from drivewatch_sim.scenario import Conditions, Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 
@@ -50,12 +51,12 @@ def examine(settings: Settings) -> Iterator[Finding]:
         yield Finding("server", "ok", "it answers")
         yield Finding("versions", "FAIL", str(error))
         return
-    said: list[str] = []
+    logging.getLogger("drivewatch_sim").setLevel(logging.ERROR)  # the findings say it all
     yield Finding("server", "ok", "it answers")
     yield Finding("versions", "ok", f"the server is {version}")
-    with closing(CarlaSource(settings, Scenario(traffic=0), said.append)) as source:
+    with closing(CarlaSource(settings, Scenario(traffic=0))) as source:
         camera = _try("camera", lambda: _camera(source, settings))
-        yield Finding("mode", "ok" if said else "FAIL", said[0].removeprefix("CARLA: ") if said else "none was chosen")
+        yield Finding("mode", "ok" if source.mode_chosen else "FAIL", source.mode_chosen or "none was chosen")
         yield camera
         if camera.result == "ok" and source.awaits_commands and source.session:
             world = source.session.world
@@ -88,11 +89,11 @@ def _camera(source: Simulator, settings: Settings) -> str:
     _drive(source, Control(0.0, 0.0))
     began = time.monotonic()
     found = _drive(source, Control(0.0, 0.0))
-    rate, picture = len(found) / (time.monotonic() - began), decode(found[-1].frame.jpeg)
-    if cv2.meanStdDev(picture)[1].max() < 2:
+    rate, image = len(found) / (time.monotonic() - began), decode(found[-1].frame.jpeg)
+    if cv2.meanStdDev(image)[1].max() < 2:
         raise UserError("the images are blank; start CARLA on a GPU, with -RenderOffScreen if it has no display")
     slow = f", so drives run slower than real time at {settings.camera.fps:g}" * (rate < 0.9 * settings.camera.fps)
-    return "{}x{} images, at {:.0f} a second{}".format(*size_of(picture), rate, slow)
+    return "{}x{} images, at {:.0f} a second{}".format(*size_of(image), rate, slow)
 
 
 def _control(source: Simulator) -> str:

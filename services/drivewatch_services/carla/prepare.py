@@ -1,21 +1,23 @@
 """`drivewatch prepare`: collect and fit a bundle for this CARLA, once. Each finished step is kept."""
 
+import logging
 import re
 import time
-from functools import partial
 from pathlib import Path
 
 from drivewatch.bundle import MANIFEST
-from drivewatch.drives import open_drives
 from drivewatch.errors import UserError
 from drivewatch.object_bundle import has_objects
 from drivewatch.settings import Settings
-from drivewatch_services.offline.collect import plan_drives, record_drives
-from drivewatch_services.terminal import say
+from drivewatch_pipeline.collect import plan_drives, record_drives
+from drivewatch_pipeline.fit import fit_bundle
+from drivewatch_services.summaries import describe_fit, describe_object_fit
+from drivewatch_services.terminal import track
 from drivewatch_sim.carla.server import EGO_ROLE, Server, find_ego
 from drivewatch_sim.carla.source import source_name
 from drivewatch_sim.simulator import NoFrame
 
+log = logging.getLogger(__name__)
 DRIVES = "drives"
 
 
@@ -39,7 +41,7 @@ def _survey(settings: Settings) -> tuple[str, str, bool]:
             return "owner" if owned else mode, source_name(settings, server.map_name), owned
         except (NoFrame, RuntimeError) as error:
             if said != (said := str(error)):
-                say(f"CARLA: {said}")
+                log.info("CARLA: %s", said)
             time.sleep(1)
 
 
@@ -50,29 +52,20 @@ def prepare_scene(settings: Settings) -> None:
     home = link.parent / re.sub(r"[^\w.-]+", "-", key)
     bundle = home / "bundle"
     if (bundle / MANIFEST).exists():
-        say(f"There is a bundle for {key}.")
+        log.info("There is a bundle for %s.", key)
     elif owned:
         raise UserError("a running drivewatch is driving on this server; stop it first")
     else:
-        say(f"Preparing a bundle for {key}. This happens once, and resumes if it is interrupted.")
+        log.info("Preparing a bundle for %s. This happens once, and resumes if it is interrupted.", key)
         fixed = settings.model_copy(update={"carla": settings.carla.model_copy(update={"mode": mode})})
         jobs = plan_drives(settings, home / DRIVES)
-        record_drives(fixed, {path: scenario for path, scenario in jobs.items() if not path.exists()})
-        _fit_scene(settings, list(jobs), bundle, steers=mode == "owner")
+        record_drives(fixed, {path: scenario for path, scenario in jobs.items() if not path.exists()}, track)
+        steps = settings.prepare.steps or None
+        log.info("%s", describe_fit(fit_bundle(jobs, bundle, controller=mode == "owner", steps=steps, track=track)))
     fresh = link.with_name(f".{link.name}.new")
     fresh.unlink(missing_ok=True)
     fresh.symlink_to(bundle.relative_to(link.parent))
     fresh.replace(link)
-
-
-def _fit_scene(settings: Settings, paths: list[Path], bundle: Path, steers: bool) -> None:
-    from drivewatch_controller import dave2
-    from drivewatch_monitor.scene.training import default
-    from drivewatch_services.offline.fit import fit, report
-
-    steps = settings.prepare.steps
-    fit_scene = partial(default.fit_default, steps=steps or default.STEPS)
-    say(report(fit(open_drives(paths), bundle, fit_scene, (steps or dave2.STEPS) if steers else None, 0, False)))
 
 
 def prepare_objects(settings: Settings) -> None:
@@ -81,10 +74,12 @@ def prepare_objects(settings: Settings) -> None:
     if not (bundle / MANIFEST).exists():
         raise UserError("run `drivewatch prepare` first: the detector learns from its drives")
     if has_objects(bundle):
-        say("There is an object detector in the bundle.")
+        log.info("There is an object detector in the bundle.")
         return
-    from drivewatch_services.objects.fit import Request, fit, report
+    from drivewatch_pipeline.fit_objects import fit_objects  # torch takes seconds to import
 
-    steps = settings.prepare.steps or None
-    request = Request([bundle.parent / DRIVES], bundle, [], "vehicle", scores="combined", steps=steps, views=steps)
-    say(report(fit(request)))
+    steps, drives = settings.prepare.steps or None, [bundle.parent / DRIVES]
+    manifest = fit_objects(
+        drives, bundle, classes="vehicle", scores=["combined"], steps=steps, views=steps, track=track
+    )
+    log.info("%s", describe_object_fit(manifest))

@@ -1,65 +1,54 @@
-"""The dashboard as a node: it remembers the recent messages, and sums them up when a page asks."""
+"""The dashboard as a node: it remembers one stream's recent messages, and sums them up when a page asks."""
 
 import base64
 import threading
 import time
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from drivewatch.deadlines import NodeDeadlines
+from drivewatch.episodes import Episode, EpisodeTracker
 from drivewatch.images import decode, encode, resize
-from drivewatch.manifest import DETECTOR
-from drivewatch.messages import (
-    Command,
-    Frame,
-    HealthAlarm,
-    Heartbeat,
-    Message,
-    ObjectAlarm,
-    ObjectVerdict,
-    SceneAlarm,
-    Verdict,
-)
-from drivewatch.node import Node, Unanswered
-from drivewatch.settings import Settings
-from drivewatch.topics import TOPIC_OF
+from drivewatch.manifest import OOD_DETECTOR
+from drivewatch.messages import Alarm, Frame, Heartbeat, Message, MonitorVerdict, Stream, Verdict
+from drivewatch.node import HEARTBEAT_S, Node, NodeSpec
+from drivewatch.settings import DashboardSettings
+from drivewatch.topics import HEALTH, OBJECT_MONITOR, alarm_topic, verdict_topic
+from drivewatch_evaluation.latency import Percentiles
+from drivewatch_evaluation.reports.overlays import outline_suspects
 from drivewatch_services.dashboard.server import PageServer
-from drivewatch_services.live.processes import HEARTBEAT_S, answer_times_s, answerer_of
-from drivewatch_services.reports.causes import outlined
 
 PLOTTED_VERDICTS, KEPT_FRAMES, KEPT_LATENCIES, KEPT_ALARMS = 400, 20, 200, 50
 THUMBNAIL_WIDTH = 160
-MOST_SERVICES = 32
 BOXES_FRESH_S = 0.4
 
 
-@dataclass
-class Entry:
+class ListedAlarm(NamedTuple):
+    """An entry of the page's list of alarms."""
+
     number: int
-    checker: str
-    start_s: float
-    end_s: float | None
-    reasons: list[str]
+    episode: Episode
+    thumbnail: bytes
 
 
 class Board(Node):
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.lock = settings, threading.Lock()
-        self.latest: dict[type[Message], tuple[Message, float]] = {}
-        self.frames: deque[Frame] = deque(maxlen=KEPT_FRAMES)
-        self.verdicts: deque[tuple[float, dict[str, tuple[float, float]]]] = deque(maxlen=PLOTTED_VERDICTS)
-        self.latencies: dict[str, deque[float]] = {}
+    """Keeps what the page shows. Of several streams, it shows the first that it hears."""
+
+    def __init__(self, settings: DashboardSettings, services: Sequence[NodeSpec]) -> None:
+        self.services, self.lock = {spec.name: spec for spec in services}, threading.Lock()
+        self.deadlines = [NodeDeadlines(spec) for spec in services if spec.answer]
+        self.latencies = {spec.name: deque[float](maxlen=KEPT_LATENCIES) for spec in services if spec.answer}
+        self.stream: Stream | None = None
+        self.latest: dict[str, tuple[Message, float]] = {}
+        """The latest message of each topic, with the time of its publication."""
         self.beats: dict[str, tuple[Heartbeat, float]] = {}
-        self.entries: deque[tuple[Entry, bytes]] = deque(maxlen=KEPT_ALARMS)
-        self.open: dict[str, Entry] = {}
-        self.answer_times_s = answer_times_s(settings)
-        self.unanswered = {
-            "scene-monitor": Unanswered(self.answer_times_s["scene-monitor"]),
-            "object-checker": Unanswered(self.answer_times_s["object-checker"], 1 / settings.objects.rate_hz),
-        }
-        self.run_id, self.alarms = "", 0
-        self.server = PageServer(settings.dashboard, self.state, self.thumbnail)
+        self.frames: deque[Frame] = deque(maxlen=KEPT_FRAMES)
+        self.history: deque[tuple[float, dict[str, tuple[float, float]]]] = deque(maxlen=PLOTTED_VERDICTS)
+        self.run_id = ""
+        self.episodes = EpisodeTracker()
+        self.alarms: deque[ListedAlarm] = deque(maxlen=KEPT_ALARMS)
+        self.server = PageServer(settings, self.state, self.thumbnail)
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         with self.lock:
@@ -70,92 +59,103 @@ class Board(Node):
         return []
 
     def _note(self, message: Message, now: float) -> None:
-        self.latest[type(message)] = message, now
-        if name := answerer_of(message):
-            if name in self.unanswered:
-                self.unanswered[name].answer(message)
-            self.latencies.setdefault(name, deque(maxlen=KEPT_LATENCIES)).append(message.latency_ms)
-        if isinstance(message, Frame):
-            self.frames.append(message)
-            for frames in self.unanswered.values():
-                frames.ask(message, now)
-        elif isinstance(message, Heartbeat) and (message.service in self.beats or len(self.beats) < MOST_SERVICES):
+        for deadlines in self.deadlines:
+            deadlines.note(message, now)
+            if deadlines.spec.is_answered_by(message):
+                self.latencies[deadlines.spec.name].append(message.latency_ms)
+        if isinstance(message, Heartbeat):
             self.beats[message.service] = message, now
-        elif isinstance(message, Verdict) and message.detector:
-            if message.run_id != self.run_id:
-                self.run_id = message.run_id
-                self.verdicts.clear()
-            evidence = {DETECTOR: message.detector, **message.factors}
-            points = {name: (round(each.log_martingale, 1), round(each.cusum, 1)) for name, each in evidence.items()}
-            self.verdicts.append((message.time, points))
-        elif isinstance(message, SceneAlarm):
-            self._list("scene", message, message.reasons)
-        elif isinstance(message, ObjectAlarm):
-            self._list("objects", message, message.suspects())
+        elif self._is_shown(message):
+            self.latest[message.topic] = message, now
+            if isinstance(message, Frame):
+                self.stream = message.stream
+                self.frames.append(message)
+            elif isinstance(message, Verdict):
+                self._note_evidence(message)
+            elif isinstance(message, Alarm) and (episode := self.episodes.new_alarm(message)):
+                number = self.alarms[0].number + 1 if self.alarms else 1
+                self.alarms.appendleft(ListedAlarm(number, episode, self._make_thumbnail(message)))
 
-    def _list(self, checker: str, alarm: SceneAlarm | ObjectAlarm, reasons: list[str]) -> None:
-        if alarm.alarm and checker not in self.open:
-            self.alarms += 1
-            self.open[checker] = Entry(self.alarms, checker, alarm.time, None, [])
-            self.entries.appendleft((self.open[checker], self._thumbnail(alarm)))
-        if alarm.alarm:
-            self.open[checker].reasons = list(dict.fromkeys([*self.open[checker].reasons, *reasons]))
-        elif entry := self.open.pop(checker, None):
-            entry.end_s = max(entry.start_s, alarm.time)
+    def _is_shown(self, message: Message) -> bool:
+        if self.stream is None or message.topic == HEALTH or message.frame < 0:
+            return True
+        if isinstance(message, Frame | MonitorVerdict):
+            return message.stream == self.stream
+        return message.vehicle == self.stream.vehicle
+
+    def _note_evidence(self, verdict: Verdict) -> None:
+        if verdict.detector is None:
+            return
+        if verdict.run_id != self.run_id:
+            self.run_id = verdict.run_id
+            self.history.clear()
+        evidence = {OOD_DETECTOR: verdict.detector, **verdict.factors}
+        points = {name: (round(each.log_martingale, 1), round(each.cusum, 1)) for name, each in evidence.items()}
+        self.history.append((verdict.time, points))
 
     def _frame_of(self, message: Message) -> Frame | None:
         return next((f for f in self.frames if (f.run_id, f.frame) == (message.run_id, message.frame)), None)
 
-    def _thumbnail(self, alarm: SceneAlarm | ObjectAlarm) -> bytes:
+    def _make_thumbnail(self, alarm: Alarm) -> bytes:
         frame = self._frame_of(alarm) or (self.frames[-1] if self.frames else None)
         try:
-            picture = decode(frame.jpeg if frame else b"")
+            image = outline_suspects(decode(frame.jpeg if frame else b""), alarm)
         except ValueError:
             return b""
-        if isinstance(alarm, ObjectAlarm):
-            picture = outlined(picture, alarm.false_boxes, alarm.missed_boxes)
-        return encode(resize(picture, (THUMBNAIL_WIDTH, THUMBNAIL_WIDTH * len(picture) // picture.shape[1] or 1)), 80)
+        return encode(resize(image, (THUMBNAIL_WIDTH, THUMBNAIL_WIDTH * len(image) // image.shape[1] or 1)), 80)
 
     def thumbnail(self, number: int) -> bytes:
+        """Returns the JPEG of a listed alarm; empty if there is none."""
         with self.lock:
-            return next((jpeg for entry, jpeg in self.entries if entry.number == number), b"")
+            return next((alarm.thumbnail for alarm in self.alarms if alarm.number == number), b"")
 
     def state(self) -> dict[str, Any]:
-        """Everything comes with its age in seconds, so that the page can show what is stale."""
+        """Returns all that the page draws. Everything comes with its age, so that the page can show what is stale."""
         with self.lock:
-            now, latest = time.monotonic(), dict(self.latest)
-            frame = self.frames[-1] if self.frames else None
+            now, latest, beats = time.monotonic(), dict(self.latest), dict(self.beats)
             # Boxes are drawn on the frame that they were found in.
-            looked, when = latest.get(ObjectVerdict, (None, 0.0))
-            boxed = self._frame_of(looked) if looked and now - when < BOXES_FRESH_S else None
-            verdicts, entries = list(self.verdicts), [asdict(entry) for entry, _ in self.entries]
-            latencies = {name: sorted(values) for name, values in self.latencies.items()}
-            beats = dict(self.beats)
-            late = {name for name, frames in self.unanswered.items() if frames.overdue(now)}
+            boxes, when = latest.get(verdict_topic(OBJECT_MONITOR), (None, 0.0))
+            boxed = self._frame_of(boxes) if boxes and now - when < BOXES_FRESH_S else None
+            frame = boxed or (self.frames[-1] if self.frames else None)
+            history, alarms = list(self.history), [_describe(alarm) for alarm in self.alarms]
+            latencies = {name: list(values) for name, values in self.latencies.items()}
+            late = {deadlines.spec.name for deadlines in self.deadlines if deadlines.overdue(now)}
         for name, (_, when) in beats.items():
-            if now - when > HEARTBEAT_S + self.answer_times_s.get(name, 0.0):
+            if name in self.services and now - when > HEARTBEAT_S + self.services[name].timeout_s:
                 late.add(name)
-        shown = (Frame, Verdict, ObjectVerdict, Command, SceneAlarm, ObjectAlarm, HealthAlarm)
-        topics = {
-            TOPIC_OF[model]: message.model_dump(exclude={"jpeg"}) | {"age_s": now - when}
-            for model, (message, when) in latest.items()
-            if model in shown
-        }
-        picture = boxed or frame
         return {
-            "topics": topics,
-            "picture": base64.b64encode(picture.jpeg).decode() if picture else None,
+            "monitors": [
+                {"name": spec.monitor, "service": spec.name, "topic": alarm_topic(spec.monitor)}
+                for spec in self.services.values()
+                if spec.monitor
+            ],
+            "topics": {
+                topic: message.model_dump(exclude={"jpeg"}) | {"age_s": now - when}
+                for topic, (message, when) in latest.items()
+            },
+            "jpeg": base64.b64encode(frame.jpeg).decode() if frame else None,
             "boxed": boxed is not None,
             "late": sorted(late),
-            "history": verdicts,
-            "alarms": entries,
+            "history": history,
+            "alarms": alarms,
             "latencies": {
-                name: {"p50": values[len(values) // 2], "p99": values[len(values) * 99 // 100], "budget": budget}
-                for name, budget in self.settings.budgets_ms.items()
-                if (values := latencies.get(name))
+                name: {"p50": latency.p50, "p99": latency.p99, "budget": self.services[name].budget_ms}
+                for name, values in latencies.items()
+                if (latency := Percentiles.of(values))
             },
             "services": {name: {"age_s": now - when, "dropped": beat.dropped} for name, (beat, when) in beats.items()},
         }
 
     def close(self) -> None:
         self.server.close()
+
+
+def _describe(alarm: ListedAlarm) -> dict[str, Any]:
+    episode = alarm.episode
+    return {
+        "number": alarm.number,
+        "monitor": episode.monitor,
+        "start_s": episode.start_s,
+        "end_s": episode.ended_s,
+        "reasons": list(episode.reasons),
+    }

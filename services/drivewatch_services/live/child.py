@@ -4,11 +4,13 @@ import os
 import sys
 import threading
 import time
+from pathlib import Path
 
 from drivewatch.errors import UserError
 from drivewatch.settings import Settings
-from drivewatch_services.live.processes import PROCESSES, answer_times_s
 from drivewatch_services.live.runner import serve, stop_on_signals
+from drivewatch_services.live.services import all_services
+from drivewatch_services.logs import FILE_VARIABLE, VERBOSE_VARIABLE, configure_logging
 
 READY = "ready"
 GRACE_S = 3.0
@@ -25,10 +27,14 @@ def _follow_launcher(stop: threading.Event, grace_s: float) -> None:
 def main() -> None:
     stop = stop_on_signals()
     settings = Settings.model_validate_json(sys.stdin.readline())
-    grace_s = GRACE_S + answer_times_s(settings)[sys.argv[1]]
+    spec, log_file = all_services(settings)[sys.argv[1]], os.environ.get(FILE_VARIABLE)
+    configure_logging(
+        spec.name, os.environ.get(VERBOSE_VARIABLE) == "1", Path(log_file) if log_file else None, plain=True
+    )
+    grace_s = GRACE_S + spec.timeout_s
     threading.Thread(target=_follow_launcher, args=(stop, grace_s), daemon=True).start()
     try:
-        serve(PROCESSES[sys.argv[1]], settings, stop, lambda: print(READY, flush=True))
+        serve(spec, settings, stop, lambda: print(READY, flush=True))
     except (UserError, OSError) as error:
         print(error, flush=True)
         sys.exit(1)

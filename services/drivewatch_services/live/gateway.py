@@ -7,7 +7,7 @@ import zmq
 from drivewatch.bus import MAX_SUBSCRIPTION_BYTES, bind, open_socket
 from drivewatch.messages import Message, Status
 from drivewatch.node import Node
-from drivewatch.topics import PUBLIC
+from drivewatch.topics import is_public
 from drivewatch.wire import pack
 
 CLEAR_FOR_S = 0.5
@@ -25,7 +25,7 @@ class Gateway(Node):
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for message in inbox:
-            if isinstance(message, PUBLIC) and not _is_outdated_clear(message, now):
+            if is_public(message.topic) and not _is_outdated_clear(message, now):
                 self.socket.send_multipart(pack(message))
         return []
 

@@ -1,6 +1,7 @@
 """Puts any node on the bus."""
 
-import math
+import logging
+import os
 import secrets
 import signal
 import threading
@@ -12,13 +13,15 @@ import zmq
 
 from drivewatch.bus import LINGER_MS, Bus
 from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering, Truth
-from drivewatch.node import Node, Sender
+from drivewatch.node import HEARTBEAT_S, Node, NodeSpec, Sender
 from drivewatch.settings import Settings
-from drivewatch_services.live.cores import GivingWay
-from drivewatch_services.live.processes import HEARTBEAT_S, Process, answer_times_s
+from drivewatch_services.live.affinity import CpuAffinity
+from drivewatch_services.live.change_log import ChangeLog
 from drivewatch_services.live.proxy import run_proxy
+from drivewatch_services.live.services import PROXY
 from drivewatch_services.live.watchdog import Watchdog
 
+log = logging.getLogger(__name__)
 IDLE_STEP_S = 0.1
 GIVE_UP_S = 8.0
 """Beyond the time that a service may spend on one frame. Where there is a launcher, it acts first."""
@@ -31,23 +34,28 @@ def stop_on_signals() -> threading.Event:
     return stop
 
 
-def serve(process: Process, settings: Settings, stop: threading.Event, ready: Callable[[], None]) -> None:
-    """Run one service until it finishes or is told to stop."""
-    if process.build is None:
+def serve(spec: NodeSpec, settings: Settings, stop: threading.Event, on_ready: Callable[[], None]) -> None:
+    """Runs one service until it finishes or is told to stop."""
+
+    def ready() -> None:
+        log.info("ready, as process %d", os.getpid())
+        on_ready()
+
+    if spec.name == PROXY:
         run_proxy(settings.bus, stop, ready)
-        return
-    budget_ms = next((ms for name, ms in settings.budgets_ms.items() if name == process.name), math.inf)
-    way = GivingWay(process.path == "background", budget_ms) if process.path != "verdict" else None
-    try:
-        with (
-            closing(process.build(settings)) as node,
-            closing(Bus(settings.bus, process.inputs, process.every_frame)) as bus,
-            closing(Watchdog(process.name, GIVE_UP_S + answer_times_s(settings)[process.name])) as watchdog,
-        ):
-            ready()
-            _loop(process, node, bus, settings.bus.max_age_s, stop, way, watchdog)
-    finally:
-        zmq.Context.instance().destroy(LINGER_MS)
+    else:
+        affinity = CpuAffinity(spec.priority == "background", spec.budget_ms) if spec.priority != "verdict" else None
+        try:
+            with (
+                closing(spec.build()) as node,
+                closing(Bus(settings.bus, spec.inputs, spec.every_message)) as bus,
+                closing(Watchdog(GIVE_UP_S + spec.timeout_s)) as watchdog,
+            ):
+                ready()
+                _loop(spec, node, bus, settings.bus.max_age_s, stop, affinity, watchdog)
+        finally:
+            zmq.Context.instance().destroy(LINGER_MS)
+    log.info("stopped")
 
 
 def is_outdated(message: Message, now: float, max_age_s: float) -> bool:
@@ -57,24 +65,26 @@ def is_outdated(message: Message, now: float, max_age_s: float) -> bool:
 
 
 def _loop(
-    process: Process,
+    spec: NodeSpec,
     node: Node,
     bus: Bus,
     max_age_s: float,
     stop: threading.Event,
-    way: GivingWay | None,
+    affinity: CpuAffinity | None,
     watchdog: Watchdog,
 ) -> None:
-    sender = Sender(f"{process.name}/{secrets.token_hex(4)}")
-    next_beat, latest = 0.0, Message()
+    sender = Sender(f"{spec.name}/{secrets.token_hex(4)}")
+    next_beat, latest, changes = 0.0, Message(), ChangeLog()
     while not node.finished:
         stopping = stop.is_set()  # read first, so that what arrived before the signal is still handled
         now = time.monotonic()
         inbox = bus.receive(0 if stopping else min(IDLE_STEP_S, node.due - now, next_beat - now))
         now = time.monotonic()
-        if not process.every_frame:
+        if not spec.every_message:
             fresh = [m for m in inbox if not is_outdated(m, now, max_age_s)]
-            bus.dropped += len(inbox) - len(fresh)
+            if outdated := len(inbox) - len(fresh):
+                bus.dropped += outdated
+                log.debug("dropped %d outdated messages", outdated)
             inbox = fresh
         outbox = node.step(inbox, now)
         now = time.monotonic()
@@ -85,14 +95,15 @@ def _loop(
             next_beat = now + HEARTBEAT_S
             watchdog.feed()
             state = {"dropped": bus.dropped + node.dropped, "starting": node.starting, "problem": node.problem}
-            outbox.append(Heartbeat(**latest.origin() | state, service=process.name, finished=node.finished))
+            outbox.append(Heartbeat(**latest.origin() | state, service=spec.name, finished=node.finished))
         for message in outbox:
             if isinstance(message, Frame | Truth):
                 message.captured = now = time.monotonic()  # latencies run from publication, not from rendering
             sender.sign(message, (now - message.captured) * 1000 if message.frame >= 0 else 0.0)
             bus.publish(message)
             node.published(message)
-            if way and type(message) is process.answers_with:
-                way.answered(message.latency_ms, now)
+            if affinity and spec.is_answered_by(message):
+                affinity.answered(message.latency_ms, now)
+        changes.note(node.problem, outbox)
         if stopping:
             return

@@ -1,32 +1,37 @@
 """All services, each as its own process: started in stages, restarted when they die or hang, and stopped in order."""
 
 import json
+import logging
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 from drivewatch.bus import Bus
 from drivewatch.errors import UserError
 from drivewatch.messages import Heartbeat, Message
+from drivewatch.node import NodeSpec
 from drivewatch.settings import Settings
+from drivewatch.topics import HEARTBEAT
+from drivewatch_pipeline.table import BRIDGE
 from drivewatch_services.live.child import GRACE_S, READY
-from drivewatch_services.live.processes import BRIDGE, PROXY, RECORDER, Process, answer_times_s, processes_for
+from drivewatch_services.live.services import PROXY, RECORDER, enabled_services
 
+log = logging.getLogger(__name__)
 READY_WITHIN_S = 60.0
 FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.5, 16.0
 HUNG_S = 4.0
 """Beyond the time that a service may spend on one frame."""
 DRAIN_S = 0.3
-TEND_S = 0.11
+POLL_S = 0.11
 
 
 class Child:
-    def __init__(self, process: Process, settings: Settings) -> None:
-        self.process, self.settings = process, settings
+    def __init__(self, spec: NodeSpec, settings: Settings) -> None:
+        self.spec, self.settings = spec, settings
         self.back_off_s = FIRST_BACK_OFF_S
         self.start()
 
@@ -35,17 +40,17 @@ class Child:
         self.restart_at: float | None = None
         self.ready_s: float | None = None
         """How long it took to be ready."""
-        self.complaint = ""
+        self.error = ""
         # -P keeps the user's own modules off the path. Its own group keeps Ctrl-C away, so that we choose the order.
         # Its own session would too, but Linux shares the cores evenly between sessions, whatever their niceness.
-        command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", self.process.name]
+        command = [sys.executable, "-P", "-m", "drivewatch_services.live.child", self.spec.name]
         self.popen = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
         )
-        self.listener = threading.Thread(target=self._converse, args=(self.popen,), daemon=True)
+        self.listener = threading.Thread(target=self._exchange_lines, args=(self.popen,), daemon=True)
         self.listener.start()
 
-    def _converse(self, popen: subprocess.Popen[str]) -> None:
+    def _exchange_lines(self, popen: subprocess.Popen[str]) -> None:
         assert popen.stdin and popen.stdout
         with suppress(BrokenPipeError), popen.stdin, popen.stdout:
             print(json.dumps(self.settings.model_dump()), file=popen.stdin, flush=True)
@@ -54,7 +59,7 @@ class Child:
                     self.heard = time.monotonic()
                     self.ready_s = self.heard - self.started
                 else:
-                    self.complaint = line.strip()
+                    self.error = line.strip()
 
     @property
     def working(self) -> bool:
@@ -65,14 +70,14 @@ class Child:
         if (status := self.popen.poll()) is None:
             return None
         self.listener.join(1)
-        return self.complaint or (f"killed by signal {-status}" if status < 0 else f"ended with status {status}")
+        return self.error or (f"killed by signal {-status}" if status < 0 else f"ended with status {status}")
 
     def kill_as_hung(self) -> None:
-        self.complaint = "it stopped answering"
+        self.error = "it stopped answering"
         self.popen.kill()
         self.popen.wait()
 
-    def keep_alive(self, say: Callable[[str], None]) -> None:
+    def keep_alive(self) -> None:
         now = time.monotonic()
         if self.restart_at is not None:
             if now >= self.restart_at:
@@ -80,7 +85,7 @@ class Child:
         elif ending := self.ending():
             if now - self.started > 2 * LONGEST_BACK_OFF_S:
                 self.back_off_s = FIRST_BACK_OFF_S
-            say(f"{self.process.name}: {ending}; restarting in {self.back_off_s:g} s")
+            log.error("%s: %s; restarting in %g s", self.spec.name, ending, self.back_off_s)
             self.restart_at = now + self.back_off_s
             self.back_off_s = min(2 * self.back_off_s, LONGEST_BACK_OFF_S)
         elif self.ready_s is None and now - self.started > READY_WITHIN_S:
@@ -88,32 +93,31 @@ class Child:
 
 
 class System:
-    def __init__(self, settings: Settings, stop: threading.Event, say: Callable[[str], None]) -> None:
-        self.settings, self.stop, self.say = settings, stop, say
+    def __init__(self, settings: Settings, stop: threading.Event) -> None:
+        self.settings, self.stop = settings, stop
         self.children: dict[str, Child] = {}
         self.bus: Bus | None = None
-        self.answer_times_s = answer_times_s(settings)
-        self.tended = time.monotonic()
+        self.polled = time.monotonic()
 
-    def start(self, inputs: Collection[type[Message]]) -> None:
-        """Returns when all are ready, or on `stop`. `inputs` are what `tend` hands over."""
+    def start(self, inputs: Collection[str], only: Collection[str] | None = None) -> None:
+        """Starts all services, or `only` some, and waits for them. `poll` hands over the topics `inputs`."""
         if self.settings.recording.path and Path(self.settings.recording.path).exists():
             raise UserError(f"{self.settings.recording.path} already exists; choose another name for the recording")
-        wanted = processes_for(self.settings)
-        for stage in sorted({process.stage for process in wanted}):
+        wanted = [spec for spec in enabled_services(self.settings) if only is None or spec.name in only]
+        for stage in sorted({spec.stage for spec in wanted}):
             if not self.stop.is_set():
                 self.children |= {each.name: Child(each, self.settings) for each in wanted if each.stage == stage}
                 self._await_ready()
             if not self.stop.is_set():
-                self.bus = self.bus or Bus(self.settings.bus, [*inputs, Heartbeat])
+                self.bus = self.bus or Bus(self.settings.bus, [*inputs, HEARTBEAT])
 
     def _await_ready(self) -> None:
         while not self.stop.is_set() and (waiting := [each for each in self.children.values() if each.ready_s is None]):
             for child in waiting:
                 if (ending := child.ending()) and child.ready_s is None:
-                    raise UserError(f"{child.process.name}: {ending}")
+                    raise UserError(f"{child.spec.name}: {ending}")
                 if time.monotonic() - child.started > READY_WITHIN_S:
-                    raise UserError(f"{child.process.name} was not ready within {READY_WITHIN_S:g} s")
+                    raise UserError(f"{child.spec.name} was not ready within {READY_WITHIN_S:g} s")
             time.sleep(0.01)
 
     @property
@@ -126,13 +130,13 @@ class System:
             raise UserError(f"{BRIDGE}: {self.children[BRIDGE].ending()}")
         return status != 0
 
-    def tend(self) -> list[Message]:
+    def poll(self) -> list[Message]:
         """Messages are taken in batches, so that the launcher does not wake with the services on each frame."""
         assert self.bus
-        time.sleep(TEND_S)
+        time.sleep(POLL_S)
         messages = self.bus.receive(0)
-        before, now = self.tended, time.monotonic()
-        self.tended, proxy = now, self.children[PROXY]
+        before, now = self.polled, time.monotonic()
+        self.polled, proxy = now, self.children[PROXY]
         for beat in messages:
             if isinstance(beat, Heartbeat) and beat.service in self.children:
                 proxy.heard = self.children[beat.service].heard = now
@@ -141,10 +145,10 @@ class System:
         for name, child in self.children.items():
             if now - before >= 1 or not proxy.working:  # the silence is this process's own, or the proxy's
                 child.heard = now
-            elif child.working and child is not proxy and now - child.heard > HUNG_S + self.answer_times_s[name]:
+            elif child.working and child is not proxy and now - child.heard > HUNG_S + child.spec.timeout_s:
                 child.kill_as_hung()
             if name != BRIDGE or child.restart_at or (child.popen.returncode or 0) < 0:
-                child.keep_alive(self.say)
+                child.keep_alive()
         return messages
 
     def end_source(self) -> list[Message]:
@@ -168,7 +172,7 @@ class System:
         began = time.monotonic()
         for child in children:
             try:
-                child.popen.wait(max(0.0, began + GRACE_S + self.answer_times_s[child.process.name] - time.monotonic()))
+                child.popen.wait(max(0.0, began + GRACE_S + child.spec.timeout_s - time.monotonic()))
             except subprocess.TimeoutExpired:
                 child.popen.kill()
                 child.popen.wait()

@@ -1,18 +1,20 @@
 """Ends a service that hangs. Compose, like most process managers, restarts only what has exited."""
 
+import logging
 import os
 import sys
 import threading
 import traceback
 
-LOOK_S = 0.5
+log = logging.getLogger(__name__)
+CHECK_S = 0.5
 
 
 class Watchdog:
-    """It counts its own looks and reads no clock, so a process that was paused as a whole is not taken for hung."""
+    """Ends the process unless it is fed. It counts its own checks, so a pause is not taken for a hang."""
 
-    def __init__(self, name: str, limit_s: float) -> None:
-        self.name, self.limit_s, self.unfed_s = name, limit_s, 0.0
+    def __init__(self, limit_s: float) -> None:
+        self.limit_s, self.unfed_s = limit_s, 0.0
         self.watched, self.closed = threading.get_ident(), threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
 
@@ -20,12 +22,11 @@ class Watchdog:
         self.unfed_s = 0.0
 
     def _watch(self) -> None:
-        while not self.closed.wait(LOOK_S):
-            self.unfed_s += LOOK_S
+        while not self.closed.wait(CHECK_S):
+            self.unfed_s += CHECK_S
             if self.unfed_s > self.limit_s:
                 (place,) = traceback.extract_stack(sys._current_frames()[self.watched], limit=1)
-                where = f"{place.name} ({place.filename}:{place.lineno})"
-                print(f"drivewatch: {self.name} hung for {self.limit_s:.0f} s in {where}", file=sys.stderr, flush=True)
+                log.critical("hung for %.0f s in %s (%s:%s)", self.limit_s, place.name, place.filename, place.lineno)
                 os._exit(1)
 
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """Attach mode: a camera on someone else's ego. It never ticks, steers, or changes settings or weather."""
 
+import logging
 import math
 import time
 
@@ -11,18 +12,19 @@ from drivewatch.settings import Settings
 from drivewatch_sim.carla.driver import speed_of
 from drivewatch_sim.carla.sensors import Rig, pixels
 from drivewatch_sim.carla.server import EGO_ROLE, Server, find_ego, role_of
-from drivewatch_sim.carla.session import Say, Session
+from drivewatch_sim.carla.session import Session
 from drivewatch_sim.carla.weather import factors_of
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation
 
+log = logging.getLogger(__name__)
 LOOK_AROUND_S = 0.5
 IMAGE_WAIT_S = 0.05
 
 
 class Attached(Session):
-    def __init__(self, server: Server, settings: Settings, boxes: bool, say: Say) -> None:
-        super().__init__(server, settings, boxes, say)
+    def __init__(self, server: Server, settings: Settings, boxes: bool) -> None:
+        super().__init__(server, settings, boxes)
         self.looked = -math.inf
         self.factors: dict[str, float] = {}
         self.began: float | None = None
@@ -74,4 +76,4 @@ class Attached(Session):
     def _attach(self, ego: carla.Actor) -> None:
         self.rig = Rig(self.world, ego, self.settings)
         self.rig.add_cameras(self.labels_boxes)
-        self.say(f"watching {ego.type_id}, whose role is '{role_of(ego)}'")
+        log.info("CARLA: watching %s, whose role is '%s'", ego.type_id, role_of(ego))

@@ -88,7 +88,7 @@ class Driver:
         return min(len(self.route) - 1, round(LOOK_AHEAD_M / STEP_M))
 
     def steering(self) -> float:
-        """Pure pursuit, at one distance for all speeds: a picture does not show speed, so labels must not need it."""
+        """Pure pursuit, at one distance for all speeds: an image does not show speed, so labels must not need it."""
         ahead, right = _relative(self.pose, self.route[self._aim].transform.location)
         ahead += WHEELBASE_M / 2  # it is the rear axle that follows the arc; aiming from the centre cuts corners
         return max(-1.0, min(1.0, math.atan(2 * WHEELBASE_M * right / max(1.0, ahead**2 + right**2)) / FULL_LOCK_RAD))

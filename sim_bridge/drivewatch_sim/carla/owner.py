@@ -1,5 +1,6 @@
 """Owner mode: the bridge ticks the server, and has its own ego, traffic and weather."""
 
+import logging
 from collections import deque
 from dataclasses import dataclass
 
@@ -11,12 +12,13 @@ from drivewatch.settings import Settings
 from drivewatch_sim.carla.fleet import Fleet
 from drivewatch_sim.carla.sensors import Rig, pixels
 from drivewatch_sim.carla.server import Server, find_ego
-from drivewatch_sim.carla.session import Say, Session
+from drivewatch_sim.carla.session import Session
 from drivewatch_sim.carla.weather import SCRIPTED, takes_weather, weather_for
 from drivewatch_sim.effects import Effects
 from drivewatch_sim.scenario import Conditions, Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation
 
+log = logging.getLogger(__name__)
 LONGEST_STEP_S = 0.1
 SETTLING_TICKS = 20
 """For the car to drop onto its wheels, the subscriptions to begin and the exposure to adapt."""
@@ -37,8 +39,8 @@ class Found:
 
 
 class Owner(Session):
-    def __init__(self, server: Server, settings: Settings, boxes: bool, say: Say, found: Found) -> None:
-        super().__init__(server, settings, boxes, say)
+    def __init__(self, server: Server, settings: Settings, boxes: bool, found: Found) -> None:
+        super().__init__(server, settings, boxes)
         self.found, self.step_s = found, 1 / settings.camera.fps
         if self.step_s > LONGEST_STEP_S:
             raise UserError("CARLA's physics needs a camera.fps of at least 10")
@@ -91,7 +93,7 @@ class Owner(Session):
         if self.weather != (weather := conditions.model_dump(include=SCRIPTED)):
             self.weather = weather
             self.world.set_weather(weather_for(conditions))
-        # The last command answered an older picture if one went missing since.
+        # The last command answered an older image if one went missing since.
         self.fleet.drive(Control(control.steering, 0.0) if self.missing else control)
         self._advance()
         self.frames += 1
@@ -142,11 +144,11 @@ class Owner(Session):
             distance_m=self.distance_m,
         )
         if self.was_in_lane and not truth.in_lane and not self.labels_boxes:  # `collect` swerves on purpose
-            self.say(f"lane invasion at {self.time:.2f} s")
+            log.warning("CARLA: lane invasion at %.2f s", self.time)
         self.was_in_lane = truth.in_lane
         if hit or ego.lost:
             what = f"collision with {hit[0]}" if hit else "the ego is off its route"
-            self.say(f"{what} at {self.time:.2f} s; it is put back on a spawn point")
+            log.warning("CARLA: %s at %.2f s; it is put back on a spawn point", what, self.time)
             self.fleet.put_back(0)
             self._settle()
         return truth

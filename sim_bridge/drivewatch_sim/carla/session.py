@@ -1,7 +1,6 @@
 """What the two ways of using a server have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import suppress
 
 import carla
@@ -12,14 +11,12 @@ from drivewatch_sim.carla.server import GREETING_S, Server
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, Observation
 
-Say = Callable[[str], None]
-
 
 class Session(ABC):
     """One connection. It raises RuntimeError when it cannot go on, and is then closed and replaced."""
 
-    def __init__(self, server: Server, settings: Settings, boxes: bool, say: Say) -> None:
-        self.server, self.world, self.settings, self.labels_boxes, self.say = server, server.world, settings, boxes, say
+    def __init__(self, server: Server, settings: Settings, boxes: bool) -> None:
+        self.server, self.world, self.settings, self.labels_boxes = server, server.world, settings, boxes
         self.rig: Rig | None = None
         self.scenario: Scenario | None = None
         self.frames = 0

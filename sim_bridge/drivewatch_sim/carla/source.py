@@ -1,5 +1,6 @@
 """CARLA as a simulator that outlasts its server: it waits, chooses a mode, and begins again after any loss."""
 
+import logging
 from collections.abc import Callable
 
 import carla
@@ -9,13 +10,15 @@ from drivewatch_sim.carla.attached import Attached
 from drivewatch_sim.carla.driver import FULL_LOCK_RAD
 from drivewatch_sim.carla.owner import Found, Owner
 from drivewatch_sim.carla.server import Server
-from drivewatch_sim.carla.session import Say, Session
+from drivewatch_sim.carla.session import Session
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 
+log = logging.getLogger(__name__)
+
 
 def source_name(settings: Settings, map_name: str) -> str:
-    """All that a bundle's pictures depend on, beside the camera's size."""
+    """All that a bundle's images depend on, beside the camera's size."""
     ours = settings.carla
     return f"carla {map_name} fov={ours.fov:g} camera={ours.camera_forward_m:g},{ours.camera_up_m:g}"
 
@@ -27,15 +30,15 @@ class CarlaSource(Simulator):
         self,
         settings: Settings,
         scenario: Scenario,
-        say: Say,
         boxes: bool = False,
         vet: Callable[[str], str] | None = None,
     ) -> None:
         """`vet` is given the source's name at each connection, and says what is wrong with using it, if anything."""
         self.settings, self.scenario, self.labels_boxes, self.vet = settings, scenario, boxes, vet
-        self.say: Say = lambda text: say(f"CARLA: {text}")
         self.session: Session | None = None
         self.found: Found | None = None
+        self.mode_chosen = ""
+        """Which mode it chose at the latest connection, and why."""
         self.name, self.interval_s, self.sessions, self.said = "carla", 0.0, 0, ""
 
     def begin(self, scenario: Scenario) -> None:
@@ -53,11 +56,11 @@ class CarlaSource(Simulator):
         except NoFrame as absence:
             if absence.why not in ("", self.said):
                 self.said = absence.why
-                self.say(absence.why)
+                log.info("CARLA: %s", absence.why)
             raise
         except RuntimeError as error:
             why = "the server stopped answering" if "time-out" in str(error) else str(error)
-            self.say(f"{why}; starting over")
+            log.warning("CARLA: %s; starting over", why)
             self.close()
             raise NoFrame(why) from error
         self.said = ""
@@ -70,11 +73,12 @@ class CarlaSource(Simulator):
         mode, reason, leftovers = server.choose_mode(self.settings.carla)
         self.name = source_name(self.settings, server.map_name)
         self.problem = self.vet(self.name) if self.vet else ""
-        self.say(f"{mode} mode on {server.map_name}, since {reason}" + f". But {self.problem}" * bool(self.problem))
+        self.mode_chosen = f"{mode} mode on {server.map_name}, since {reason}"
+        log.info("CARLA: %s", f"{self.mode_chosen}. But {self.problem}" if self.problem else self.mode_chosen)
         if mode == "owner":
-            self.session = Owner(server, self.settings, self.labels_boxes, self.say, self._as_found(server, leftovers))
+            self.session = Owner(server, self.settings, self.labels_boxes, self._as_found(server, leftovers))
         else:
-            self.session = Attached(server, self.settings, self.labels_boxes, self.say)
+            self.session = Attached(server, self.settings, self.labels_boxes)
         self.awaits_commands = mode == "owner"
         self.interval_s = self.awaits_commands / self.settings.camera.fps
         self.sessions += 1

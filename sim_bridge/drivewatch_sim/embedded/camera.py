@@ -51,7 +51,7 @@ class Camera:
         self.position, self.heading = np.zeros(2), 0.0
 
     def _panorama(self, rng: np.random.Generator) -> Image:
-        """Sky, clouds and hills all round, and one picture's width again so that any view is one slice."""
+        """Sky, clouds and hills all round, and one image's width again so that any view is one slice."""
         around = round(2 * math.pi * self.focal)
         height = np.linspace(1, 0, self.horizon, dtype=np.float32)[:, None, None]
         sky = np.array(AIR, np.float32) + height**0.7 * np.subtract((228, 168, 112), AIR, dtype=np.float32)
@@ -60,11 +60,11 @@ class Camera:
             / k
             for k in (1, 2, 4)
         )
-        picture = sky + np.clip(2.2 * (clouds - 1), 0, 0.8)[..., None] * (240 - sky)
+        image = sky + np.clip(2.2 * (clouds - 1), 0, 0.8)[..., None] * (240 - sky)
         bearing = np.linspace(0, 2 * np.pi, around)
         ridge = 0.13 + sum(np.sin(k * bearing + rng.uniform(0, 7)) * 0.16 / k for k in (3, 5, 8, 13, 29))
-        picture[height[..., 0] < ridge] = np.add(self.scenery.hills, AIR) / 2
-        return np.hstack([picture, picture[:, : self.width]]).astype(np.uint8)
+        image[height[..., 0] < ridge] = np.add(self.scenery.hills, AIR) / 2
+        return np.hstack([image, image[:, : self.width]]).astype(np.uint8)
 
     def _local(self, points: Points) -> Points:
         """Metres ahead of and right of the camera."""

@@ -64,7 +64,7 @@ class Traffic:
         return bool(abs(self.lane_offset_m) <= (LANE_WIDTH_M - self.ego.WIDTH) / 2)
 
     def autopilot_steering(self) -> float:
-        """Always as if at cruising speed: one picture does not show speed, so labels must not depend on it."""
+        """Always as if at cruising speed: one image does not show speed, so labels must not depend on it."""
         self._seat_shadow(self.cruise_mps)
         return float(np.clip(self.shadow.steering_control(OWN_LANE) / FULL_LOCK_RAD, -1, 1))
 

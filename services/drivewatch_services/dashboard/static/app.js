@@ -27,19 +27,27 @@ function tile(id, state, detail = "") {
 // `late` says that the service owes an answer or a heartbeat. That takes the green away, and leaves an alarm standing.
 function statusTile(id, message, late, describe) {
   if (!message) tile(id, "starting", "nothing heard yet");
-  else if (message.age_s > SILENT_S) tile(id, "unavailable", `silent for ${message.age_s.toFixed(0)} s`);
+  else if (message.age_s > SILENT_S) tile(id, "unavailable", `silent for ${Math.floor(message.age_s)} s`);
   else if (late && toneOf(message.state) === "good") tile(id, "unavailable", "its service is not answering");
   else tile(id, message.state, describe(message) || message.problem);
 }
 
-function drawTiles({ topics, services, late }) {
+function tileOf({ name }) {
+  if (!$(`#${name}.tile`)) {
+    const title = element("h2", name[0].toUpperCase() + name.slice(1));
+    $("#car").before(Object.assign(element("div", title, element("strong"), element("span")), { id: name, className: "tile" }));
+  }
+  return `#${name}.tile`;
+}
+
+function drawTiles({ monitors, topics, late }) {
   const frame = topics["camera.frame"], command = topics["control.command"];
   const unchecked = topics["ood.verdict"]?.unchecked.includes("frozen") ? "no speed, so frozen is not checked" : "";
-  statusTile("#scene", topics["alarm.ood"], late.includes("scene-monitor"), (alarm) => alarm.reasons.join(", ") || alarm.problem || unchecked);
-  statusTile("#objects", topics["alarm.objects"], late.includes("object-checker"), (alarm) => [
-    ...alarm.false_boxes.map((box) => `false ${box.label}`), ...alarm.missed_boxes.map((box) => `missed ${box.label}`),
-  ].join(", "));
-  if (frame && !services["object-checker"]) tile("#objects", "off", "no object checker has been heard");
+  for (const monitor of monitors) {
+    const note = monitor.name === "scene" ? unchecked : "";
+    statusTile(tileOf(monitor), topics[monitor.topic], late.includes(monitor.service),
+      (alarm) => alarm.reasons.join(", ") || alarm.problem || note);
+  }
   statusTile("#health", topics["alarm.health"], late.includes("health"), (alarm) => [
     ...alarm.dead.map((name) => `${name} is dead`), ...alarm.stale.map((name) => `${name} is stale`),
     ...alarm.over_budget.map((name) => `${name} is over budget`),
@@ -63,13 +71,13 @@ function drawGrid(pen, verdict) {
   pen.globalAlpha = 1;
 }
 
-async function drawCamera({ topics, picture, boxed }) {
+async function drawCamera({ topics, jpeg, boxed }) {
   const age = topics["camera.frame"]?.age_s, stale = !(age < FRAME_STALE_S);
   $("#camera").classList.toggle("stale", stale);
-  setText($("#camera p"), !stale ? "" : picture ? `No frame for ${age.toFixed(0)} s` : "Waiting for the first frame");
-  if (!picture) return;
+  setText($("#camera p"), !stale ? "" : jpeg ? `No frame for ${age.toFixed(0)} s` : "Waiting for the first frame");
+  if (!jpeg) return;
   const image = new Image(), canvas = $("#camera canvas"), pen = canvas.getContext("2d");
-  image.src = `data:image/jpeg;base64,${picture}`;
+  image.src = `data:image/jpeg;base64,${jpeg}`;
   try {
     await image.decode();
   } catch {
@@ -149,14 +157,14 @@ function drawAlarms({ alarms }) {
     const open = alarm.end_s === null, from = alarm.start_s.toFixed(1);
     const image = Object.assign(element("img"), { src: `alarms/${alarm.number}.jpg?${from}`, alt: "The frame where it began" });
     const when = open ? `since ${from} s` : `${from} to ${alarm.end_s.toFixed(1)} s`;
-    const item = element("li", image, element("div", element("strong", alarm.reasons.join(", ")), `${alarm.checker}, ${when}`));
+    const item = element("li", image, element("div", element("strong", alarm.reasons.join(", ")), `${alarm.monitor}, ${when}`));
     item.dataset.tone = open ? "bad" : "";
     return item;
   }));
 }
 
 function drawOffline() {
-  for (const id of ["#scene", "#objects", "#car", "#health"]) tile(id, "unavailable", "no connection");
+  for (const { id } of document.querySelectorAll(".tile")) tile(`#${id}.tile`, "unavailable", "no connection");
   for (const id of ["#camera", "#evidence"]) $(id).classList.add("stale");
 }
 

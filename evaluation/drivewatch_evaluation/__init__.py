@@ -1,0 +1,1 @@
+"""Measuring a bundle: replay, alarm metrics, safety trials, detection metrics and reports."""

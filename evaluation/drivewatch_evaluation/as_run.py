@@ -1,0 +1,81 @@
+"""`replay --as-run`: judge exactly the frames that the live monitor judged, and restart where it restarted."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from drivewatch.drives import Sample
+from drivewatch.drives.recorded import CUT_SHORT, missing
+from drivewatch.errors import UserError
+from drivewatch.messages import Frame, MonitorVerdict, Stream, Verdict
+from drivewatch.node import Sender
+from drivewatch.recording import Recording
+from drivewatch.topics import FRAME, SCENE_MONITOR, verdict_topic
+from drivewatch_pipeline.lockstep import LockStep
+
+KEPT_FRAMES = 400
+"""How far apart a frame and its verdict may lie in the file."""
+
+
+def _alike(ours: Any, theirs: Any) -> bool:
+    """Equal, but for the last digits in which two processors' arithmetic may differ."""
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        return ours.keys() == theirs.keys() and all(_alike(ours[key], theirs[key]) for key in ours)
+    if isinstance(ours, float) and isinstance(theirs, float):
+        return math.isclose(ours, theirs, rel_tol=1e-2, abs_tol=1e-2)
+    return bool(ours == theirs)
+
+
+class AsRun:
+    """The recorded verdicts tell which frames were consumed, and their `sender` tells when the monitor restarted."""
+
+    def __init__(self, recording: Recording, runner: LockStep) -> None:
+        self.recording, self.runner = recording, runner
+        self.notes: list[str] = []
+
+    def judged(self) -> Iterator[tuple[Sample, list[MonitorVerdict]]]:
+        """Yields each frame that the live scene monitor judged, with the verdicts that it gets now."""
+        scene = next(running for running in self.runner.nodes if running.spec.monitor == SCENE_MONITOR)
+        compared = differing = 0
+        for published, frame in self._consumed():
+            if published.sender != scene.sender.name:
+                scene.node, scene.sender = scene.spec.build(), Sender(published.sender)
+            scene.sender.sent[published.topic] = published.seq
+            verdicts = self.runner.verdicts(sample := Sample(frame))
+            verdict = next(each for each in verdicts if each.monitor == SCENE_MONITOR)
+            compared += 1
+            fields = published.model_fields_set - {"latency_ms"}  # an earlier release published fewer
+            differing += not _alike(*(each.model_dump(include=fields) for each in (verdict, published)))
+            yield sample, verdicts
+        if not compared:
+            raise UserError(f"{self.recording.path} holds no verdicts of a live run; replay it without --as-run")
+        if self.recording.cut_short:
+            self.notes.append(CUT_SHORT)
+        if differing:
+            cause = "after a gap the monitor's state cannot be rebuilt" if self.notes else "was this the run's bundle?"
+            self.notes.append(f"{differing} of {compared} verdicts differ from those that the run published; {cause}")
+
+    def _consumed(self) -> Iterator[tuple[Verdict, Frame]]:
+        frames: dict[tuple[Stream, str, int], Frame] = {}
+        next_frame: dict[tuple[Stream, str], int] = {}
+        next_seq: dict[str, int] = {}
+        lost: list[int] = []
+        # A verdict answers a frame that has passed the proxy, so the frame always comes first in the file.
+        for message in self.recording.messages([FRAME, verdict_topic(SCENE_MONITOR)]):
+            if isinstance(message, Frame):
+                if message.frame > (expected := next_frame.get((message.stream, message.run_id), 0)):
+                    self.notes.append(missing("frame", expected, message.frame - 1))
+                next_frame[message.stream, message.run_id] = message.frame + 1
+                frames[message.stream, message.run_id, message.frame] = message
+                if len(frames) > KEPT_FRAMES:
+                    del frames[next(iter(frames))]
+            elif isinstance(message, Verdict):
+                if message.seq > (expected := next_seq.get(message.sender, 0)):
+                    self.notes.append(f"{missing('verdict', expected, message.seq - 1)}, before frame {message.frame}")
+                next_seq[message.sender] = message.seq + 1
+                if frame := frames.pop((message.stream, message.run_id, message.frame), None):
+                    yield message, frame
+                else:
+                    lost.append(message.frame)
+        if lost:
+            self.notes.append(f"gap: {len(lost)} verdicts lack their frame, the first being for frame {lost[0]}")

@@ -1,0 +1,93 @@
+"""Running one labelled drive or scenario past the scene monitor."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from drivewatch.bundle import Bundle, load_bundle
+from drivewatch.drives import Sample, open_drive
+from drivewatch.errors import UserError
+from drivewatch.manifest import FROZEN, UNKNOWN
+from drivewatch.messages import MonitorVerdict
+from drivewatch.settings import Settings
+from drivewatch.topics import SCENE_MONITOR
+from drivewatch_evaluation.lane_keeping import LaneKeeping
+from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilder
+from drivewatch_evaluation.scoring import Case, score_case
+from drivewatch_pipeline.lockstep import LockStep, drive, monitor_specs
+from drivewatch_pipeline.sources import bundle_for
+from drivewatch_sim.autopilot import autopilot_drive
+from drivewatch_sim.embedded.world import EmbeddedWorld
+from drivewatch_sim.scenario import Scenario
+
+Judged = Iterator[tuple[Sample, MonitorVerdict]]
+
+
+@dataclass(frozen=True)
+class Result:
+    """The counts and the report of one case."""
+
+    case: Case
+    report: DriveReport
+    lane_keeping: LaneKeeping | None = None
+
+
+def _judge(settings: Settings, samples: Iterable[Sample]) -> Judged:
+    runner = LockStep(monitor_specs(settings, [SCENE_MONITOR]))
+    return ((sample, verdict) for sample in samples for verdict in runner.verdicts(sample))
+
+
+def _score(name: str, bundle: Bundle, judged: Judged, illustrated: bool) -> Result:
+    builder = ReportBuilder(name, bundle, illustrated)
+
+    def labelled() -> Iterator[tuple[list[str], MonitorVerdict]]:
+        for sample, verdict in judged:
+            builder.note(sample, verdict)
+            yield sample.shift or [], verdict
+
+    return Result(score_case(name, labelled()), builder.report)
+
+
+def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: bool, illustrated: bool) -> Result:
+    """Scores a recorded drive against its labels. With `nominal`, a frame without a label counts as nominal."""
+    opened = open_drive(path, fps)
+    bundle = bundle_for(opened, settings)
+
+    def samples() -> Iterator[Sample]:
+        for sample in opened.samples():
+            if sample.shift is None and not nominal:
+                raise UserError(
+                    f"{name}, frame {sample.header.frame} has no label; put a .csv with the columns frame and shift "
+                    "beside it, or pass --nominal to take unlabelled frames as nominal"
+                )
+            yield sample
+
+    result = _score(name, bundle, _judge(settings, samples()), illustrated)
+    labels = {label for shift in result.case.shifts for label in shift.expected}
+    unknown = sorted(labels - bundle.manifest.scene.factors - {FROZEN, UNKNOWN})
+    result.case.notes = opened.notes + [
+        f"the bundle has no reason '{label}', so it cannot name it" for label in unknown
+    ]
+    return result
+
+
+def scenario_case(settings: Settings, name: str, scenario: Scenario, illustrated: bool) -> Result:
+    """Scores a scenario. The autopilot steers, so that the car keeps to the road even if DAVE-II is blinded."""
+    observations = autopilot_drive(EmbeddedWorld(scenario, settings.camera))
+    samples = (Sample(each.frame, shift=each.truth.shift) for each in observations if each.truth)
+    return _score(name, load_bundle(settings.bundle_path), _judge(settings, samples), illustrated)
+
+
+def nominal_case(settings: Settings, scenario: Scenario, illustrated: bool) -> Result:
+    """Scores a nominal drive. DAVE-II steers, if the bundle has it, since that is the driving that users will see."""
+    bundle, name = load_bundle(settings.bundle_path), f"nominal, layout {scenario.layout}"
+    if bundle.controller is None:
+        return scenario_case(settings, name, scenario, illustrated)
+    keeping = LaneKeeping()
+
+    def judged() -> Judged:
+        for tick in drive(EmbeddedWorld(scenario, settings.camera), settings, supervised=False):
+            keeping.note(tick.truth, settings.camera.fps)
+            yield Sample(tick.frame, shift=tick.truth.shift), tick.verdict
+
+    return replace(_score(name, bundle, judged(), illustrated), lane_keeping=keeping)

@@ -1,0 +1,113 @@
+"""Evaluating a bundle: its alarms on labelled drives and scenarios, and whether they keep the car in its lane."""
+
+import logging
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from drivewatch.bundle import Bundle, load_bundle
+from drivewatch.drives import DEFAULT_FPS
+from drivewatch.drives.paths import drive_paths, passed_over
+from drivewatch.errors import UserError
+from drivewatch.progress import ProgressBar, no_progress
+from drivewatch.settings import MOST_COLLECTED_HOURS, Settings, load_settings
+from drivewatch_controller.steering import require_controller
+from drivewatch_evaluation import safety as trials
+from drivewatch_evaluation import scoring
+from drivewatch_evaluation.cases import Result, drive_case, nominal_case, scenario_case
+from drivewatch_evaluation.lane_keeping import LaneKeeping
+from drivewatch_evaluation.replay import check_outputs
+from drivewatch_evaluation.results import Evaluation
+from drivewatch_evaluation.tables import describe
+from drivewatch_evaluation.text import as_text
+from drivewatch_pipeline.outputs import PathLike
+from drivewatch_pipeline.sources import simulator_bundle
+from drivewatch_pipeline.workers import workers_at
+from drivewatch_sim.scenario import load_scenario, nominal_scenario, shipped_scenarios
+
+log = logging.getLogger(__name__)
+NOMINAL_DRIVE_S = 150.0
+MOST_TRIALS = 10_000
+FIRST_LAYOUT = 10_000
+Jobs = dict[str, Callable[[bool], Result]]
+"""By the name of their case. Each is told whether to illustrate its report."""
+
+
+def evaluate(
+    cases: Iterable[PathLike] = (),
+    settings: Settings | None = None,
+    *,
+    nominal: bool = False,
+    nominal_hours: float = 0.0,
+    safety: int = 0,
+    seed: int = FIRST_LAYOUT,
+    fps: float = DEFAULT_FPS,
+    report: PathLike | None = None,
+    replace: bool = False,
+    cluster: str | None = None,
+    track: ProgressBar = no_progress,
+) -> Evaluation:
+    """Scores the settings' bundle on drives and scenarios, on all cores.
+
+    The arguments are the options of `drivewatch evaluate`. A drive that cannot be read is listed in `failures`.
+    """
+    names = [str(cases)] if isinstance(cases, str | Path) else [str(case) for case in cases]
+    settings, page = settings or load_settings(), Path(report) if report else None
+    if not (names or nominal_hours or safety):
+        raise UserError("name some drives or scenarios, or give --nominal-hours or --safety")
+    if not (0 <= nominal_hours <= MOST_COLLECTED_HOURS and 0 <= safety <= MOST_TRIALS):
+        raise UserError(f"--nominal-hours is from 0 to {MOST_COLLECTED_HOURS}, and --safety from 0 to {MOST_TRIALS}")
+    scenarios = [n for n in names if n.endswith(".toml") or (n in shipped_scenarios() and not Path(n).exists())]
+    drives = [Path(name) for name in names if name not in scenarios]
+    check_outputs(drives, settings, page, None, replace)
+    simulates = scenarios or nominal_hours or safety
+    bundle = simulator_bundle(settings, "embedded") if simulates else load_bundle(settings.bundle_path)
+    if safety:
+        require_controller(bundle)
+    for note in passed_over(drives):
+        log.warning("%s", note)
+
+    nominal_jobs = _nominal_jobs(settings, nominal_hours, seed)
+    jobs: Jobs = {
+        str(path): partial(drive_case, settings, path.absolute(), str(path), fps, nominal)
+        for path in drive_paths(drives)
+    }
+    jobs |= _scenario_jobs(settings, bundle, scenarios) | nominal_jobs
+    with workers_at(cluster, track) as workers:
+        outcomes = workers.attempt([partial(job, page is not None) for job in jobs.values()], "Judging drives")
+        planned = trials.plan(settings, safety, seed + len(nominal_jobs))
+        driven = workers.run([partial(trials.run_trial, settings, *each) for each in planned], "Safety scenarios")
+
+    results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
+    keepings = [result.lane_keeping for result in results if result.lane_keeping]
+    rates = bundle.manifest.scene.false_alarms
+    budget = rates.budget_per_hour if rates else None
+    evaluation = Evaluation(
+        budget_per_hour=budget,
+        alarms=scoring.total([result.case for result in results], budget) if results else None,
+        lane_keeping=LaneKeeping.total(keepings) if keepings else None,
+        safety=trials.total(driven) if driven else None,
+        failures=[each.naming(name) for name, each in zip(jobs, outcomes, strict=True) if isinstance(each, UserError)],
+    )
+    if page and (text := as_text(describe(evaluation))):
+        from drivewatch_evaluation.reports.page import write_page  # matplotlib is slow to import
+
+        write_page(page, "drivewatch evaluate", [result.report for result in results], evaluation.failures, text)
+    return evaluation
+
+
+def _scenario_jobs(settings: Settings, bundle: Bundle, names: list[str]) -> Jobs:
+    jobs: Jobs = {}
+    for name in names:
+        scenario = load_scenario(name, bundle.manifest.scene.factors)
+        if (seconds := scenario.seconds or scenario.repeat_s) is None:
+            raise UserError(f"the scenario {name} never ends; give it `seconds`")
+        jobs[name] = partial(scenario_case, settings, name, scenario.model_copy(update={"seconds": seconds}))
+    return jobs
+
+
+def _nominal_jobs(settings: Settings, hours: float, first_seed: int) -> Jobs:
+    count = math.ceil(hours * 3600 / NOMINAL_DRIVE_S)
+    collect = settings.collect.model_copy(update={"seed": first_seed, "seconds": hours * 3600 / max(1, count)})
+    return {f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n)) for n in range(count)}

@@ -1,0 +1,1 @@
+"""Measuring the object checker on labelled images. Needs the `train` extra."""

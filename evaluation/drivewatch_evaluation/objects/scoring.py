@@ -1,0 +1,81 @@
+"""Running a bundle's detector and scores over labelled images."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.torch
+
+from drivewatch.arrays import Array, arrays_from_bytes
+from drivewatch.object_bundle import DETECTOR_WEIGHTS, SCORE_ARRAYS, TASKS, ObjectBundle, Task
+from drivewatch_monitor.objects.boxes import covered, iou
+from drivewatch_monitor.objects.detector_output import DetectorOutput
+from drivewatch_monitor.objects.scores import SCORES, fitted_part
+from drivewatch_monitor.objects.signals import undetected
+from drivewatch_monitor.training.datasets.image import LabelledImage
+from drivewatch_monitor.training.objects.detector import device
+from drivewatch_monitor.training.objects.instrumented import InstrumentedDetector
+from drivewatch_monitor.training.objects.networks import restore
+from drivewatch_monitor.training.objects.outcomes import IGNORED_SHARE, class_overlaps, false_positive_kinds, outcomes
+from drivewatch_monitor.training.objects.perturbation import perturbed_novelty
+from drivewatch_monitor.training.objects.tables import OFF_OBJECT_IOU, Table, View, view_of
+
+LEAST_CONFIDENCE = 0.05
+FOUND_IOU = 0.5
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One image. A task's table has a row per subject: its outcome, its box in the image's pixels, and each score."""
+
+    image: LabelledImage
+    tasks: dict[Task, Table]
+    candidates: Table
+    """All boxes down to a low confidence, from which a detector's own AP is customarily computed."""
+    objects: Table
+
+
+class Scorer:
+    def __init__(self, objects: ObjectBundle, names: list[str]) -> None:
+        detector, arrays = objects.manifest.detector, arrays_from_bytes(objects.files[SCORE_ARRAYS])
+        model = restore(detector.architecture, safetensors.torch.load(objects.files[DETECTOR_WEIGHTS]))
+        self.instrumented, self.names = InstrumentedDetector(detector, model.to(device())), names
+        self.fitted = {(task, name): fitted_part(arrays, task, name) for task in TASKS for name in names}
+        self.fitted_on = set(arrays["fitted_on"].tolist())
+
+    def novelty(self, view: View, output: DetectorOutput, task: Task, name: str) -> Array:
+        score, fitted = SCORES[name], self.fitted[task, name]
+        if score.perturbs:
+            return next(
+                perturbed_novelty(
+                    self.instrumented, view.image, output, task, score, fitted, [float(fitted["epsilon"])]
+                )
+            )
+        return score(output, task, fitted)
+
+    def __call__(self, image: LabelledImage) -> Scored:
+        view = view_of(self.instrumented, image, 0)
+        output, truth, rng = self.instrumented.detect(view.image), view.truth, np.random.default_rng(image.digest())
+        tasks: dict[Task, Table] = {}
+        for task in TASKS:
+            tasks[task] = vars(outcomes(output, task, truth, rng)) | {
+                "box": output.regions(task) / np.tile(view.scale, 2)
+            }
+            tasks[task] |= {name: self.novelty(view, output, task, name) for name in self.names}
+        tasks["fp"] |= _matching(output, output.detections, view) | {"kind": false_positive_kinds(output, truth)}
+        tasks["fn"]["undetected"] = undetected(output)
+        tasks["fn"]["off_object"] = tasks["fn"]["overlap"] < OFF_OBJECT_IOU
+        candidates = output.best(output.confidence >= LEAST_CONFIDENCE)
+        objects = {
+            "class": truth.classes,
+            "best_proposal": iou(truth.boxes, output["proposals"]).max(1, initial=0),
+            "found": tasks["fp"]["overlaps"].max(0, initial=0) >= FOUND_IOU,
+        }
+        return Scored(
+            image, tasks, _matching(output, candidates, view) | {"novelty": -output.confidence[candidates]}, objects
+        )
+
+
+def _matching(output: DetectorOutput, indices: Array, view: View) -> Table:
+    boxes, classes = output["boxes"][indices], output.classes[indices]
+    ignored = covered(boxes, view.truth.ignored) > IGNORED_SHARE
+    return {"class": classes, "overlaps": class_overlaps(boxes, classes, view.truth), "ignored": ignored}

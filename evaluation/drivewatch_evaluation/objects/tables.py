@@ -1,0 +1,96 @@
+"""An object evaluation told for a person, beside the thesis's own figures."""
+
+from rich.table import Table
+
+from drivewatch.object_bundle import TASKS, Task
+from drivewatch_evaluation.objects.figures import LEAST_ERRORS, Estimate, ObjectEvaluation, TaskFigures
+from drivewatch_evaluation.text import formatted, table
+from drivewatch_monitor.objects.scores import SCORES
+
+HEADINGS = {
+    "auroc": "AUROC",
+    "fpr_at_95_tpr": "FPR at 95% TPR",
+    "detection_error": "detection error",
+    "aupr_in": "AUPR in",
+    "aupr_out": "AUPR out",
+}
+# The thesis's VGG16 on KITTI and on IDD: FP AUROC, FN AUROC, FN AUPR-out, AP at 0.5, and then its seconds per image.
+THESIS = {
+    "softmax": (".863 / .827", ".832 / .958", ".090 / .223", ".705 / .224", 0.126),
+    "odin": (".862 / .826", ".846 / .975", ".070 / .369", ".705 / .224", 0.342),
+    "mahalanobis": (".744 / .776", ".912 / .973", ".043 / .280", ".688 / .221", 0.136),
+    "mahalanobis-perturbed": (".745 / .775", ".909 / .972", ".042 / .328", ".689 / .221", 0.328),
+    "svm-fc": (".556 / .599", ".222 / .396", ".003 / .009", ".635 / .190", 0.128),
+    "svm-conv": (".650 / .655", ".343 / .317", ".004 / .012", ".669 / .204", 0.127),
+    "svm-early": (".682 / .475", ".417 / .689", ".004 / .022", ".659 / .169", 12.3),
+    "entropy": (".863 / .828", ".848 / .977", ".074 / .360", ".706 / .224", 0.356),
+    "mutual-information": (".838 / .812", ".846 / .973", ".076 / .372", ".701 / .222", 0.357),
+}
+
+
+def _with_interval(estimate: Estimate | None, form: str = ".3f") -> str:
+    if estimate is None or estimate.value is None:
+        return "-"
+    return f"{formatted(estimate.value, form)} [{formatted(estimate.low, form)}, {formatted(estimate.high, form)}]"
+
+
+def _scores(figures: TaskFigures, headings: dict[str, str], published: dict[str, int]) -> Table:
+    rows: list[list[object]] = [
+        [
+            SCORES[name].title,
+            *(_with_interval(found[metric]) for metric in headings),
+            *(THESIS[name][index] if name in THESIS else "" for index in published.values()),
+        ]
+        for name, found in figures.scores.items()
+    ]
+    return table(["score", *headings.values(), *(f"thesis {name}" for name in published)], rows)
+
+
+def _comparison(task: Task, figures: TaskFigures, rate: float) -> list[str]:
+    error, subjects, errors = {
+        "fp": ("1 - AUROC", "of right boxes", "false boxes"),
+        "fn": ("1 - AUPR out", "of images a patch of background", "wrongly discarded proposals of undetected objects"),
+    }[task]
+    overlap = {True: "overlap", False: "do not overlap", None: "are unknown"}[figures.intervals_overlap]
+    verdict = "" if figures.conclusive else f" Inconclusive: there are fewer than {LEAST_ERRORS} errors."
+    return [
+        f"The combined score cuts softmax's {error} by {_with_interval(figures.error_cut, '.0%')}. "
+        f"The two scores' intervals {overlap}.{verdict}",
+        f"At a stated rate of {rate:.3g} it flags {'in ' * (task == 'fn')}{_with_interval(figures.wrongly_flagged)} "
+        f"{subjects}, and {_with_interval(figures.errors_flagged)} of the {errors}.",
+    ]
+
+
+def describe(result: ObjectEvaluation) -> list[str | Table]:
+    fp, fn = result.tasks["fp"], result.tasks["fn"]
+    kinds = ", ".join(f"{count} {kind}" for kind, count in result.false_positive_kinds.items())
+    costs: list[list[object]] = [
+        [
+            SCORES[name].title,
+            *(", ".join(f"{key} {value:g}" for key, value in result.tuned[name][task].items()) for task in TASKS),
+            timing.engine,
+            f"{timing.ms:.1f}",
+            f"{timing.ms / timing.detector_ms - 1:+.0%}",
+            f"{THESIS[name][4] / THESIS['softmax'][4] - 1:+.0%}" if name in THESIS else "",
+        ]
+        for name, timing in result.timings.items()
+    ]
+    return [
+        f"{result.images} images with {result.objects} objects. Brackets hold 95% intervals, from resampling images.",
+        "Columns headed 'thesis' are its figures on KITTI / IDD, with its own detector and data.",
+        f"Detector: AP {_with_interval(result.detector_ap['ap_0.5'])} at IoU 0.5, "
+        f"{_with_interval(result.detector_ap['ap_0.7'])} at 0.7.",
+        f"At IoU 0.5 it missed {result.objects_missed} objects and never proposed {result.objects_never_proposed}; "
+        f"{result.objects_never_closely_proposed} had no proposal at 0.7, so no score could show them as missed.",
+        *(f"No {name}: {reason}." for name, reason in result.refused.items()),
+        f"\nFalse positives: {fp.errors} false boxes ({kinds}) and {fp.right} right ones.",
+        _scores(fp, HEADINGS, {"AUROC": 0}),
+        *_comparison("fp", fp, result.stated_rate),
+        "\nAverage precision of the detections, ranked by each score.",
+        _scores(fp, {"ap_0.5": "AP at IoU 0.5", "ap_0.7": "AP at IoU 0.7"}, {"AP at 0.5": 3}),
+        f"False negatives: {fn.errors} wrongly discarded proposals, and {fn.right} rightly discarded ones (5% of all).",
+        _scores(fn, HEADINGS, {"AUROC": 1, "AUPR out": 2}),
+        *_comparison("fn", fn, result.stated_rate),
+        "\nTuned values, and the time per image for the detector and both tasks, on one core.",
+        table(["score", "for FP", "for FN", "engine", "ms", "over the detector", "thesis"], costs),
+    ]

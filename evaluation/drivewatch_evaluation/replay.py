@@ -1,0 +1,153 @@
+"""Replaying drives past the monitors, in lock step."""
+
+import logging
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from drivewatch.bundle import bundle_files
+from drivewatch.drives import Sample, open_drive
+from drivewatch.drives.paths import drive_paths, files_read_for, passed_over
+from drivewatch.drives.recorded import RecordedDrive
+from drivewatch.errors import UserError
+from drivewatch.messages import MonitorVerdict
+from drivewatch.progress import ProgressBar, no_progress
+from drivewatch.settings import Settings, load_settings
+from drivewatch.topics import SCENE_MONITOR
+from drivewatch_evaluation.as_run import AsRun
+from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilder
+from drivewatch_evaluation.reports.export import write_alarms
+from drivewatch_pipeline.lockstep import LockStep, monitor_specs
+from drivewatch_pipeline.outputs import PathLike, as_paths, check_output
+from drivewatch_pipeline.sources import bundle_for
+from drivewatch_pipeline.workers import workers_at
+
+log = logging.getLogger(__name__)
+LEAD_S = 2.0
+
+
+@dataclass(frozen=True)
+class ReplayOptions:
+    """How a drive is replayed."""
+
+    as_run: bool = False
+    monitors: Collection[str] | None = None
+    """The names of the monitors to run; None is all that the settings enable."""
+    illustrated: bool = False
+
+
+class Replay:
+    """Replays one drive. Frames before `source.start_s` are judged too, so a verdict is the same from any start."""
+
+    def __init__(self, path: Path, name: str, settings: Settings, options: ReplayOptions) -> None:
+        self.drive, self.start_s = open_drive(path, settings.camera.fps), settings.source.start_s
+        self.builder = ReportBuilder(name, bundle_for(self.drive, settings), options.illustrated)
+        self.report = self.builder.report
+        self.runner, self.as_run = LockStep(monitor_specs(settings, options.monitors)), None
+        if options.as_run:
+            if not isinstance(self.drive, RecordedDrive):
+                raise UserError(f"--as-run needs the .mcap recording of a live run, and {name} is none")
+            self.as_run = AsRun(self.drive.recording, self.runner)
+
+    def _judged(self) -> Iterator[tuple[Sample, list[MonitorVerdict]]]:
+        if self.as_run:
+            return self.as_run.judged()
+        return ((sample, self.runner.verdicts(sample)) for sample in self.drive.samples())
+
+    def verdicts(self) -> Iterator[MonitorVerdict]:
+        """Yields every monitor's verdicts, and fills in the report as they go by."""
+        for sample, verdicts in self._judged():
+            if sample.header.time >= self.start_s or not self.start_s:
+                for verdict in verdicts:
+                    self.builder.note(sample, verdict)
+                    yield verdict
+        if not self.report.frames:
+            raise UserError(f"{self.report.name} ends before {self.start_s:g} s")
+        self.report.notes = [*(self.as_run or self.drive).notes, *self.builder.unfinished_starts()]
+
+
+def report_on(path: Path, name: str, settings: Settings, options: ReplayOptions) -> DriveReport:
+    """Replays one drive to its end, and returns its report."""
+    replay = Replay(path, name, settings, options)
+    for _ in replay.verdicts():
+        pass
+    return replay.report
+
+
+def time_before_alarm(number: int, path: Path, settings: Settings, as_run: bool) -> float:
+    """Returns the time shortly before a drive's scene alarm of this number, counted from 1."""
+    replay = Replay(path, str(path), settings, ReplayOptions(as_run, [SCENE_MONITOR]))
+    for _ in replay.verdicts():
+        if len(alarms := replay.report.alarms()) >= number:
+            return max(0.0, alarms[-1].start_s - LEAD_S)
+    raise UserError(f"{path} has {len(replay.report.alarms())} scene alarms, so there is no alarm {number}")
+
+
+@dataclass
+class Replayed:
+    """The outcome of replaying some drives."""
+
+    reports: list[DriveReport]
+    failures: list[str] = field(default_factory=list)
+    """Why each of the other drives could not be judged."""
+    passed_over: list[str] = field(default_factory=list)
+    """Notes on footage in the given folders that belongs to no drive."""
+
+    @property
+    def all_clear(self) -> bool:
+        """Everything given was judged, and was clear."""
+        return not (self.failures or self.passed_over or any(report.why_not_clear() for report in self.reports))
+
+    def write(self, page: Path | None, alarms: Path | None) -> None:
+        """Logs the notes, and writes the files for the drives that could be judged."""
+        for note in (*self.passed_over, *(f"{each.name}: {note}" for each in self.reports for note in each.notes)):
+            log.warning("%s", note)
+        if alarms and self.reports:
+            write_alarms(alarms, self.reports)
+        if page and self.reports:
+            from drivewatch_evaluation.reports.page import write_page  # matplotlib is slow to import
+
+            write_page(page, "drivewatch replay", self.reports, self.failures)
+
+
+def check_outputs(
+    drives: list[Path], settings: Settings, page: Path | None, alarms: Path | None, replace: bool
+) -> None:
+    """Raises unless a report and an export may be written there, when these drives are read."""
+    inputs = [file for path in drive_paths(drives) for file in files_read_for(path)]
+    inputs += bundle_files(settings.bundle_path)
+    check_output(page, replace, (".html",), inputs)
+    check_output(alarms, replace, (".json", ".csv"), inputs)
+
+
+def replay_drives(
+    drives: Iterable[PathLike],
+    settings: Settings | None = None,
+    *,
+    as_run: bool = False,
+    monitors: Collection[str] | None = None,
+    report: PathLike | None = None,
+    alarms: PathLike | None = None,
+    replace: bool = False,
+    cluster: str | None = None,
+    track: ProgressBar = no_progress,
+) -> Replayed:
+    """Judges every frame of some drives, on all cores. A drive that cannot be read does not stop the rest."""
+    given, settings = as_paths(drives), settings or load_settings()
+    page, export = Path(report) if report else None, Path(alarms) if alarms else None
+    if not given:
+        raise UserError("name some drives")
+    check_outputs(given, settings, page, export, replace)
+    paths, options = drive_paths(given), ReplayOptions(as_run, monitors, illustrated=page is not None)
+    jobs = [partial(report_on, path.absolute() if cluster else path, str(path), settings, options) for path in paths]
+    with workers_at(cluster, track) as workers:
+        results = workers.attempt(jobs, "Replaying drives")
+    replayed = Replayed([], passed_over=passed_over(given))
+    for path, result in zip(paths, results, strict=True):
+        if isinstance(result, UserError):
+            replayed.failures.append(result.naming(str(path)))
+        else:
+            replayed.reports.append(result)
+    replayed.write(page, export)
+    return replayed

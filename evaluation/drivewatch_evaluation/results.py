@@ -1,0 +1,19 @@
+"""The result of an evaluation."""
+
+from pydantic import BaseModel
+
+from drivewatch_evaluation.lane_keeping import LaneKeeping
+from drivewatch_evaluation.safety import Safety
+from drivewatch_evaluation.scoring import Scores
+
+
+class Evaluation(BaseModel):
+    """All figures of one evaluation, as `evaluate --json` prints them. A part that was not asked for is None."""
+
+    budget_per_hour: float | None
+    alarms: Scores | None
+    lane_keeping: LaneKeeping | None
+    """Of DAVE-II, unsupervised, in the nominal drives."""
+    safety: Safety | None
+    failures: list[str] = []
+    """Drives that could not be judged, and are in none of the figures."""

@@ -1,0 +1,185 @@
+"""Comparing verdicts with labels."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Iterable
+from itertools import groupby, pairwise
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel
+
+from drivewatch.drives.gaps import is_gap
+from drivewatch.episodes import EpisodeTracker
+from drivewatch.messages import Assessment
+from drivewatch_evaluation.rates import poisson_interval
+
+GRACE_S = 3.0
+"""An alarm may outlast its shift by this long before it counts as false."""
+CAUGHT_SHARE, NAMED_SHARE = 0.8, 0.2
+USUAL_FALSE_ALARM_S = 10.0
+"""The budget also bounds the nominal time in alarm: to this long for each alarm that it allows."""
+LONGEST_FRAME_S = 2.0
+BudgetResult = Literal["met", "undecided", "exceeded"]
+
+
+class Shift(BaseModel):
+    expected: list[str]
+    caught: bool
+    alarm_before: bool = False
+    """The alarm was on already, so the shift cannot count as caught."""
+    named: list[str]
+    delay_frames: int | None
+    recovery_frames: int | None
+
+
+class Case(BaseModel):
+    """The counts of one drive or scenario."""
+
+    name: str
+    frames: int = 0
+    unjudged_frames: int = 0
+    true_positives: int = 0
+    false_positives: int = 0
+    false_negatives: int = 0
+    nominal_s: float = 0.0
+    nominal_alarm_s: float = 0.0
+    false_alarm_times: list[float] = []
+    shifts: list[Shift] = []
+    notes: list[str] = []
+
+
+class Scores(BaseModel):
+    """A figure is null where the cases hold nothing to measure it on."""
+
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    nominal_hours: float
+    false_alarms: int
+    false_alarms_per_hour: float | None
+    false_alarms_per_hour_interval: tuple[float, float] | None
+    nominal_alarm_share: float | None
+    """Of the nominal time."""
+    allowed_alarm_share: float | None
+    budget: BudgetResult | None
+    shifts: int
+    caught: int
+    median_delay_frames: float | None
+    median_recovery_frames: float | None
+    confusion: dict[str, dict[str, int]]
+    """Shifts by their expected reasons, then by the reasons named."""
+    cases: list[Case]
+
+
+class _Moment(NamedTuple):
+    expected: tuple[str, ...]
+    time: float
+    reasons: tuple[str, ...]
+    counts_as_nominal: bool
+
+
+def score_case(name: str, labelled: Iterable[tuple[list[str], Assessment]]) -> Case:
+    """`labelled` pairs each frame's expected reasons, none if it is nominal, with its verdict."""
+    case, moments, episodes = Case(name=name), [], EpisodeTracker()
+    shift_ended = -math.inf
+    for labels, verdict in labelled:
+        shift_ended = verdict.time if labels else shift_ended
+        # Time runs backwards where a recording passes from one run to the next.
+        exposed = not 0 <= verdict.time - shift_ended <= GRACE_S
+        if not exposed:
+            episodes.open.clear()  # an alarm that outlasts its grace begins anew, as a false one
+        elif episodes.new_alarm(verdict):
+            case.false_alarm_times.append(verdict.time)
+        case.true_positives += verdict.alarm and bool(labels)
+        case.false_positives += verdict.alarm and not labels
+        case.false_negatives += bool(labels) and not verdict.alarm
+        case.unjudged_frames += verdict.state == "unavailable"
+        counts_as_nominal = exposed and verdict.state in ("clear", "alarm")
+        moments.append(_Moment(tuple(sorted(labels)), verdict.time, tuple(verdict.reasons), counts_as_nominal))
+    case.frames = len(moments)
+    for moment, lasted_s in zip(moments, _durations([moment.time for moment in moments]), strict=True):
+        if moment.counts_as_nominal:
+            case.nominal_s += lasted_s
+            case.nominal_alarm_s += lasted_s if moment.reasons else 0.0
+    stretches = [list(stretch) for _, stretch in groupby(moments, key=lambda moment: moment.expected)]
+    alarm_before = False
+    for stretch, after in zip(stretches, [*stretches[1:], []], strict=False):
+        if stretch[0].expected:
+            nominal_after = [moment for moment in after if not moment.expected]
+            case.shifts.append(_score_shift(stretch, nominal_after, alarm_before))
+        else:
+            alarm_before = bool(stretch[-1].reasons)
+    return case
+
+
+def _durations(times: list[float]) -> list[float]:
+    """The time since the frame before each. A jump of the clock counts as one usual frame."""
+    steps = [later - earlier for earlier, later in pairwise(times)]
+    usual_s = min(LONGEST_FRAME_S, statistics.median_low([step for step in steps if step > 0] or [0.0]))
+    return [0.0, *(usual_s if step < 0 or is_gap(step, usual_s) else step for step in steps)][: len(times)]
+
+
+def _score_shift(during: list[_Moment], nominal_after: list[_Moment], alarm_before: bool) -> Shift:
+    alarmed = [index for index, moment in enumerate(during) if moment.reasons]
+    counts = Counter(reason for moment in during for reason in moment.reasons)
+    recovery = next((index for index, moment in enumerate(nominal_after) if not moment.reasons), len(nominal_after))
+    return Shift(
+        expected=list(during[0].expected),
+        caught=not alarm_before and len(alarmed) >= CAUGHT_SHARE * len(during),
+        alarm_before=alarm_before,
+        named=sorted(reason for reason, count in counts.items() if count >= NAMED_SHARE * len(alarmed)),
+        delay_frames=alarmed[0] if alarmed and not alarm_before else None,
+        recovery_frames=recovery if nominal_after and during[-1].reasons else None,
+    )
+
+
+def ratio(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return statistics.median(known) if known else None
+
+
+def _judge_budget(false_alarms: int, upper_bound: float, allowed: float, too_long: bool) -> BudgetResult:
+    if too_long or false_alarms > allowed:
+        return "exceeded"
+    return "met" if upper_bound <= allowed else "undecided"
+
+
+def total(cases: list[Case], budget_per_hour: float | None = None) -> Scores:
+    hits = sum(case.true_positives for case in cases)
+    wrong = sum(case.false_positives for case in cases)
+    missed = sum(case.false_negatives for case in cases)
+    hours = sum(case.nominal_s for case in cases) / 3600
+    false_alarms = sum(len(case.false_alarm_times) for case in cases)
+    low, high = poisson_interval(false_alarms)
+    share = ratio(sum(case.nominal_alarm_s for case in cases), hours * 3600)
+    allowed_share, budget = None, None
+    if budget_per_hour is not None and share is not None:
+        allowed_share = min(1.0, budget_per_hour * USUAL_FALSE_ALARM_S / 3600)
+        budget = _judge_budget(false_alarms, high, budget_per_hour * hours, share > allowed_share)
+    shifts = [shift for case in cases for shift in case.shifts]
+    confusion: dict[str, Counter[str]] = {}
+    for shift in shifts:
+        confusion.setdefault("+".join(shift.expected), Counter())["+".join(shift.named) or "no alarm"] += 1
+    return Scores(
+        precision=ratio(hits, hits + wrong) if shifts else None,
+        recall=ratio(hits, hits + missed),
+        f1=ratio(2 * hits, 2 * hits + wrong + missed) if shifts else None,
+        nominal_hours=hours,
+        false_alarms=false_alarms,
+        false_alarms_per_hour=ratio(false_alarms, hours),
+        false_alarms_per_hour_interval=(low / hours, high / hours) if hours else None,
+        nominal_alarm_share=share,
+        allowed_alarm_share=allowed_share,
+        budget=budget,
+        shifts=len(shifts),
+        caught=sum(shift.caught for shift in shifts),
+        median_delay_frames=median(shift.delay_frames for shift in shifts),
+        median_recovery_frames=median(shift.recovery_frames for shift in shifts),
+        confusion={expected: dict(named) for expected, named in confusion.items()},
+        cases=cases,
+    )

@@ -1,0 +1,82 @@
+"""An evaluation told for a person."""
+
+from rich.table import Table
+
+from drivewatch_evaluation.results import Evaluation
+from drivewatch_evaluation.safety import Safety
+from drivewatch_evaluation.scoring import Scores, median
+from drivewatch_evaluation.text import formatted, table
+
+BUDGET_RESULTS = {
+    "met": "It is met.",
+    "undecided": "This is too little driving to show that it is met.",
+    "exceeded": "It is EXCEEDED.",
+}
+
+
+def describe(result: Evaluation) -> list[str | Table]:
+    parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
+    if keeping := result.lane_keeping:
+        parts.append(
+            f"DAVE-II drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
+            f"{keeping.departures} lane departures, at most {keeping.largest_offset_m:.2f} m off centre."
+        )
+    return parts + (_safety(result.safety) if result.safety else [])
+
+
+def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
+    parts: list[str | Table] = []
+    for case in scores.cases:
+        parts += [f"{case.name}: {note}" for note in case.notes]
+        if case.unjudged_frames:
+            parts.append(f"{case.name}: {case.unjudged_frames} frames could not be judged, and count as no alarm")
+        if early := sum(shift.alarm_before for shift in case.shifts):
+            parts.append(f"{case.name}: the alarm was on before {early} of its shifts, which count as not caught")
+        if case.false_alarm_times:
+            parts.append(f"{case.name}: false alarms at {', '.join(f'{t:.1f}' for t in case.false_alarm_times)} s")
+    if interval := scores.false_alarms_per_hour_interval:
+        parts.append(
+            f"False alarms: {scores.false_alarms} in {scores.nominal_hours:.3g} nominal hours, "
+            f"{formatted(scores.false_alarms_per_hour, '.3g')} an hour "
+            f"(95% interval {interval[0]:.3g} to {interval[1]:.3g}). "
+            f"The alarm was on for {formatted(scores.nominal_alarm_share, '.2%')} of that time."
+        )
+    if scores.budget:
+        limits = f"{formatted(budget_per_hour)} an hour, and {formatted(scores.allowed_alarm_share, '.2%')} of the time"
+        parts.append(f"The budget is {limits}. {BUDGET_RESULTS[scores.budget]}")
+    if scores.shifts:
+        named = sorted({name for row in scores.confusion.values() for name in row})
+        # Columns are numbered, since their names would not fit side by side.
+        numbers = [str(number) for number in range(1, len(named) + 1)]
+        rows: list[list[object]] = [
+            [expected, *(row.get(name, "") for name in named)] for expected, row in sorted(scores.confusion.items())
+        ]
+        parts += [
+            f"Per frame: precision {formatted(scores.precision, '.3f')}, recall {formatted(scores.recall, '.3f')}, "
+            f"F1 {formatted(scores.f1, '.3f')}.",
+            f"Caught {scores.caught} of {scores.shifts} shifts. Median delay {formatted(scores.median_delay_frames)} "
+            f"frames, median recovery {formatted(scores.median_recovery_frames)}.",
+            table(["expected \\ named", *numbers], rows),
+            "Named: " + ", ".join(f"{number} {name}" for number, name in zip(numbers, named, strict=True)) + ".",
+        ]
+    return parts
+
+
+def _safety(safety: Safety) -> list[str | Table]:
+    rows: list[list[object]] = []
+    for kind in dict.fromkeys(trial.kind for trial in safety.trials):
+        trials = [trial for trial in safety.trials if trial.kind == kind]
+        off = sum(trial.off.departure_s is not None for trial in trials)
+        on = sum(trial.on.departure_s is not None for trial in trials)
+        warning = formatted(median(trial.off.warning_s for trial in trials), ".1f")
+        rows.append([kind, len(trials), off, on, warning, sum(trial.on.stops for trial in trials)])
+    return [
+        table(["scenario", "runs", "departures off", "departures on", "warning (s)", "stops"], rows),
+        f"Lane departures in {safety.scenarios} worsening scenarios: {safety.departures_off} with the supervisor off, "
+        f"{safety.departures_on} with it on; {safety.prevented} prevented.",
+        f"An alarm preceded {safety.preceded_by_alarm} of the {safety.departures_off}, by a median of "
+        f"{formatted(safety.median_warning_s, '.1f')} s and at least {formatted(safety.least_warning_s, '.1f')} s.",
+        f"Needless stops: {safety.needless_stops} in worsening scenarios that DAVE-II would have survived, "
+        f"{safety.nominal_stops} in {safety.nominal_scenarios} nominal ones.",
+        f"Distance kept in the nominal scenarios: {formatted(safety.nominal_distance_kept, '.1%')}.",
+    ]

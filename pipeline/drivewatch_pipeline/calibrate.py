@@ -1,0 +1,54 @@
+"""Giving a bundle another budget, or more nominal driving, without training anything."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from drivewatch.bundle import check_destination, load_bundle, save_bundle
+from drivewatch.drives import DEFAULT_FPS, open_drive, open_drives
+from drivewatch.errors import UserError
+from drivewatch.manifest import Manifest
+from drivewatch.progress import ProgressBar, no_progress
+from drivewatch_monitor.scene.calibration import check_budget
+from drivewatch_monitor.scene.recalibration import AcceptedAlarm, NominalStretch, recalibrate
+from drivewatch_pipeline.outputs import PathLike, as_paths, refuse_input
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """The new bundle's manifest, and the alarms in the nominal footage that it no longer raises."""
+
+    manifest: Manifest
+    accepted: list[AcceptedAlarm]
+
+
+def calibrate_bundle(
+    bundle: PathLike,
+    out: PathLike,
+    *,
+    nominal: Iterable[PathLike] = (),
+    stretches: Iterable[tuple[PathLike, float, float]] = (),
+    false_alarms_per_hour: float | None = None,
+    fps: float = DEFAULT_FPS,
+    replace: bool = False,
+    track: ProgressBar = no_progress,
+) -> Calibrated:
+    """Writes a copy of a bundle with a new calibration. Each stretch is a drive, with a start and an end in seconds."""
+    folder, out = Path(bundle), Path(out)
+    check_budget(false_alarms_per_hour)
+    loaded = load_bundle(folder)
+    footage = [NominalStretch(drive) for drive in open_drives(as_paths(nominal), fps)]
+    footage += [NominalStretch(open_drive(Path(path), fps), (start, end)) for path, start, end in stretches]
+    if not footage and false_alarms_per_hour is None:
+        raise UserError("give --nominal, --false-alarms-per-hour or both")
+    refuse_input(out, [folder, *(each.drive.path for each in footage)])
+    check_destination(out, replace, objects_from=folder)
+    calibrated, accepted = recalibrate(loaded, footage, false_alarms_per_hour, track)
+    save_bundle(calibrated, out, replace, objects_from=folder)
+    for each in footage:
+        for note in each.drive.notes:
+            log.warning("%s: %s", each.drive.path, note)
+    return Calibrated(calibrated.manifest, accepted)

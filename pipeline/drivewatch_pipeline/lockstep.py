@@ -1,0 +1,99 @@
+"""The lock-step runner: it steps the table's nodes in turn, in one process and on the simulation's clock."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from drivewatch.drives import Sample
+from drivewatch.errors import UserError
+from drivewatch.messages import Command, Frame, Message, MonitorVerdict, Truth, Verdict
+from drivewatch.node import Node, NodeSpec, Sender
+from drivewatch.settings import Settings
+from drivewatch.topics import FRAME, SCENE_MONITOR
+from drivewatch_pipeline.table import BRIDGE, node_table
+from drivewatch_sim.bridge import Bridge
+from drivewatch_sim.simulator import Simulator
+
+
+@dataclass
+class RunningNode:
+    """A node with its entry, and the sender that signs its messages as the live runner would."""
+
+    spec: NodeSpec
+    node: Node
+    sender: Sender
+
+    @classmethod
+    def start(cls, spec: NodeSpec) -> "RunningNode":
+        return cls(spec, spec.build(), Sender(f"{spec.name}/replay"))
+
+    def step(self, messages: Iterable[Message], now: float) -> list[Message]:
+        """Steps the node on those of the messages that it subscribes to."""
+        began = time.perf_counter()
+        outbox = self.node.step([message for message in messages if message.topic in self.spec.inputs], now)
+        for message in outbox:
+            self.sender.sign(message, 1000 * (time.perf_counter() - began))
+        return outbox
+
+
+class LockStep:
+    """Passes every frame through some of the table's nodes. Nothing is skipped, and nothing is late."""
+
+    def __init__(self, specs: Iterable[NodeSpec]) -> None:
+        self.nodes = [RunningNode.start(spec) for spec in specs]
+
+    def step(self, sample: Sample) -> list[Message]:
+        """Returns all that the nodes publish for one frame. Each gets it with no more pixels than it needs."""
+        published: list[Message] = []
+        for running in self.nodes:
+            frames = [sample.frame_for(running.node.read_size)] if FRAME in running.spec.inputs else []
+            published += running.step([*frames, *published], sample.header.time)
+        return published
+
+    def verdicts(self, sample: Sample) -> list[MonitorVerdict]:
+        """Returns the monitors' verdicts on one frame."""
+        return [message for message in self.step(sample) if isinstance(message, MonitorVerdict)]
+
+
+def monitor_specs(settings: Settings, only: Collection[str] | None = None) -> list[NodeSpec]:
+    """Returns the entries of the enabled monitors: of all, or of those with these names."""
+    monitors = [spec for spec in node_table(settings) if spec.monitor and spec.enabled]
+    return [spec for spec in monitors if only is None or spec.monitor in only]
+
+
+class Tick(NamedTuple):
+    """One frame of a closed loop, with the scene monitor's verdict on it and the command that answered it."""
+
+    frame: Frame
+    truth: Truth
+    verdict: Verdict
+    command: Command
+
+
+def drive(simulator: Simulator, settings: Settings, supervised: bool = True) -> Iterator[Tick]:
+    """Drives the embedded world in closed loop, with the bridge and every node that its commands depend on.
+
+    Unless it is `supervised`, the scene monitor only watches, and the car holds its speed.
+    """
+    settings = settings.model_copy(deep=True)
+    settings.source.kind, settings.supervisor.enabled = "embedded", supervised
+    table = [spec for spec in node_table(settings) if spec.enabled]
+    needed = {topic for spec in table for topic in spec.inputs}
+    runner = LockStep(
+        spec for spec in table if spec.name != BRIDGE and (spec.answer in needed or spec.monitor == SCENE_MONITOR)
+    )
+    bridge, now = Bridge(simulator, "lockstep", settings.supervisor.timeout_s), 0.0
+    answers: Sequence[Message] = []
+    while observed := bridge.step(answers, now):
+        truth, frame = observed
+        assert isinstance(truth, Truth) and isinstance(frame, Frame)
+        frame.captured = frame.time
+        bridge.published(frame)
+        answers = runner.step(Sample(frame))
+        verdict = next(message for message in answers if isinstance(message, Verdict))
+        command = next((message for message in answers if isinstance(message, Command)), None)
+        if command is None:
+            raise UserError("; ".join(running.node.problem for running in runner.nodes if running.node.problem))
+        yield Tick(frame, truth, verdict, command)
+        now = bridge.due

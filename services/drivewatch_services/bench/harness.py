@@ -1,0 +1,94 @@
+"""A private system under measurement, with a subscriber where a user's would be."""
+
+import random
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+
+import zmq
+
+from drivewatch.bus import open_socket
+from drivewatch.errors import UserError
+from drivewatch.messages import Frame, Message
+from drivewatch.settings import Settings
+from drivewatch.topics import COMMAND, FRAME, STEERING, TRUTH
+from drivewatch.wire import unpack
+from drivewatch_evaluation.latency import Percentiles
+from drivewatch_services.live.system import System
+
+PRIVATE_PORTS = range(10_000, 32_000)
+Heard = list[tuple[float, Message]]
+
+
+def measured(values_ms: Sequence[float]) -> Percentiles:
+    """Returns the percentiles of some latencies, and raises if there are too few."""
+    if (percentiles := Percentiles.of(values_ms)) is None:
+        raise UserError("too few answers arrived to measure; give more --seconds")
+    return percentiles
+
+
+def free_ports(count: int) -> list[int]:
+    """From below the range that the system gives to outgoing connections, which could take one before it is bound."""
+    ports = []
+    for port in random.SystemRandom().sample(PRIVATE_PORTS, 50 * count):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise UserError("there are no free ports on the loopback address")
+
+
+def private(settings: Settings) -> Settings:
+    """On loopback ports of its own, so that it never mixes with a run."""
+    settings, (*ports, page_port) = settings.model_copy(deep=True), free_ports(4)
+    settings.bus.publish, settings.bus.subscribe, settings.bus.gateway = (f"tcp://127.0.0.1:{port}" for port in ports)
+    settings.dashboard.host, settings.dashboard.port = "127.0.0.1", page_port
+    return settings
+
+
+class Harness:
+    def __init__(self, system: System) -> None:
+        self.system, self.ended = system, threading.Event()
+        self.arrived: list[tuple[float, list[bytes]]] = []
+
+    def subscribe(self) -> None:
+        """In a thread that does nothing but note the time of receipt."""
+        with open_socket(zmq.SUB, 0) as subscriber:
+            subscriber.subscribe("")
+            subscriber.connect(self.system.settings.bus.gateway)
+            while not self.ended.is_set():
+                if subscriber.poll(100):
+                    self.arrived.append((time.monotonic(), subscriber.recv_multipart()))
+
+    def watch(self, seconds: float, until: Callable[[Message], bool] = lambda message: False) -> tuple[Heard, Heard]:
+        """What was heard inside on the bus and outside at the gateway, each with its time of receipt."""
+        inside: Heard = []
+        deadline, done = time.monotonic() + seconds, False
+        while not done and time.monotonic() < deadline:
+            for message in self.system.poll():
+                inside.append(
+                    (
+                        time.monotonic(),
+                        message.model_copy(update={"jpeg": b""}) if isinstance(message, Frame) else message,
+                    )
+                )
+                done |= until(message)
+        arrived = self.arrived[:]
+        del self.arrived[: len(arrived)]
+        return inside, [(when, unpack(parts)) for when, parts in arrived]
+
+
+@contextmanager
+def bench_harness(settings: Settings) -> Iterator[Harness]:
+    with closing(System(private(settings), threading.Event())) as system:
+        harness = Harness(system)
+        listener = threading.Thread(target=harness.subscribe)
+        listener.start()
+        try:
+            system.start([FRAME, TRUTH, STEERING, COMMAND])
+            yield harness
+        finally:
+            harness.ended.set()
+            listener.join()

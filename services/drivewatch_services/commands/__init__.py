@@ -1,0 +1,1 @@
+"""The commands, which parse their options, call one function and print its result."""

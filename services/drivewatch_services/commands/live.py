@@ -1,0 +1,92 @@
+"""The commands that run services, or listen to them."""
+
+import logging
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from drivewatch.errors import UserError
+from drivewatch_services.commands.options import BundleFolder, Config, Record, Seconds
+
+log = logging.getLogger(__name__)
+app = typer.Typer()
+
+
+@app.command()
+def demo(seconds: Seconds = None, record: Record = None, config: Config = None) -> None:
+    """Drive in the embedded world through rain and darkness, with the shipped bundle."""
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.launcher import launch
+
+    settings = load_settings(config, source={"seconds": seconds}, recording={"path": record})
+    if settings.source.kind != "embedded" or settings.bundle:
+        log.warning("The demo uses neither the source nor the bundle of your settings; `drivewatch up` does.")
+        defaults = load_settings(source={"seconds": settings.source.seconds})
+        settings.bundle, settings.camera = defaults.bundle, defaults.camera
+        if settings.source.kind != "embedded":
+            settings.source = defaults.source
+    launch(settings)
+
+
+@app.command()
+def up(
+    config: Config = None,
+    seconds: Seconds = None,
+    record: Record = None,
+    bundle: BundleFolder = None,
+    scenario: Annotated[str | None, Option(help="A shipped scenario's name, or a .toml file.")] = None,
+) -> None:
+    """Start every service as its own process, on the source that the settings name."""
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.launcher import launch
+
+    source = {"seconds": seconds, "scenario": scenario}
+    launch(load_settings(config, bundle=bundle, source=source, recording={"path": record}))
+
+
+@app.command()
+def run(
+    service: Annotated[str, Argument(help="Such as proxy, bridge or scene-monitor.")], config: Config = None
+) -> None:
+    """Run one service, under a process manager of your own."""
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.runner import serve, stop_on_signals
+    from drivewatch_services.live.services import all_services
+
+    settings = load_settings(config)
+    services = all_services(settings)
+    if service not in services:
+        raise UserError(f"'{service}' is not a service; choose from {', '.join(services)}")
+    if not services[service].enabled:
+        print(f"{service} has nothing to do under these settings")
+        return
+    serve(services[service], settings, stop_on_signals(), lambda: print(f"{service} is ready", flush=True))
+
+
+@app.command()
+def check(service: str, config: Config = None) -> None:
+    """Succeed if a running service is heard on the bus: a container's health check."""
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.check import await_heartbeat
+
+    await_heartbeat(service, load_settings(config))
+
+
+@app.command()
+def listen(
+    address: Annotated[str | None, Option(help="The gateway, instead of the one that the settings name.")] = None,
+    jsonl: Annotated[bool, Option("--jsonl", help="Print every alarm message as a line of JSON.")] = False,
+    config: Config = None,
+) -> None:
+    """Print a running system's alarms as they change."""
+    from drivewatch.client import alarms
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.console import ConsoleReporter
+
+    reporter = ConsoleReporter()
+    for alarm in alarms(address or load_settings(config).bus.gateway):
+        if jsonl:
+            print(f'{{"topic":"{alarm.topic}",{alarm.model_dump_json()[1:]}', flush=True)
+        else:
+            reporter.show([alarm])

@@ -1,1 +1,0 @@
-"""Measuring a bundle: its alarms, and whether they keep the car in its lane."""

@@ -1,1 +1,0 @@
-"""`drivewatch objects`: fitting and evaluating the object checker."""

@@ -1,1 +1,0 @@
-"""Commands that call nodes in lock step, in one process."""

@@ -1,0 +1,65 @@
+"""Adding a monitor takes its own module, one entry in the node table and one row in the policy."""
+
+import json
+import shutil
+import urllib.request
+
+import pytest
+
+from drivewatch.recording import Recording
+from drivewatch.settings import load_settings
+from support import ROOT, Subscriber, cli, eventually
+
+TOY = """
+from drivewatch.messages import MonitorVerdict
+from drivewatch.monitoring import StreamMonitor
+
+
+class SpeedMonitor(StreamMonitor):
+    name = "speed"
+
+    def check(self, frame):
+        fast = frame.speed_mps > 4
+        reasons = ["too fast"] if fast else []
+        return MonitorVerdict(**frame.origin(), monitor=self.name, state="alarm" if fast else "clear", reasons=reasons)
+"""
+ENTRY = 'monitor_entry("speed-monitor", "speed", __import__("toy").SpeedMonitor, budget_ms=30),'
+ROW = 'Rule("speed", Action.STOP),'
+
+
+@pytest.fixture
+def with_toy(tmp_path, monkeypatch):
+    """Commands run on a copy of the source that has the two lines added."""
+    source = tmp_path / "source"
+    for package, file, before, line in [
+        ("pipeline/drivewatch_pipeline", "table.py", "    monitors = [\n", ENTRY),
+        ("controller/drivewatch_controller", "policy.py", "POLICY: tuple[Rule, ...] = (\n", ROW),
+    ]:
+        path = shutil.copytree(ROOT / package, source / package.partition("/")[2]) / file
+        assert path.read_text().count(before) == 1
+        path.write_text(path.read_text().replace(before, before + line + "\n"))
+    (source / "toy.py").write_text(TOY)
+    monkeypatch.setenv("PYTHONPATH", str(source))
+
+
+def test_a_toy_monitor_is_live_supervised_watched_recorded_and_replayed(with_toy, start, config, tmp_path):
+    settings, recording = load_settings(config), tmp_path / "run.mcap"
+    with Subscriber(settings.bus.gateway) as gateway:
+        run = start("up", "--config", config, "--scenario", "nominal", "--record", recording)
+        toy = run.services()["speed-monitor"]
+        assert gateway.next("alarm.speed", state="alarm")["reasons"] == ["too fast"]
+        assert gateway.next("speed.verdict")["vehicle"] == "ego"
+        run.says(r"(?s)speed ALARM: too fast.*speed clear")
+        run.says(r"car stopped \(too fast\)")
+        page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{settings.dashboard.url}state")
+        assert "speed" in [monitor["name"] for monitor in json.load(page)["monitors"]]
+        toy.suspend()
+        eventually(lambda: "speed-monitor" in gateway.next("alarm.health")["dead"])
+        run.says(r"car stopped \(no verdicts\)")
+        toy.resume()
+        run.popen.terminate()
+        assert run.wait() == 0
+    assert {"speed.verdict", "alarm.speed"} <= {message.topic for message in Recording(recording).messages()}
+    assert "speed alarm: too fast (100%)" in cli("replay", recording).stdout
+    (trial, _) = json.loads(cli("evaluate", "--safety", 1, "--json").stdout)["safety"]["trials"]
+    assert trial["on"]["stops"] > 0 and trial["on"]["distance_m"] < trial["off"]["distance_m"] / 2
