@@ -17,17 +17,20 @@ KEPT_FRAMES = 400
 """How far apart a frame and its verdict may lie in the file."""
 
 
-def _alike(ours: Any, theirs: Any) -> bool:
-    """Equal, but for the last digits in which two processors' arithmetic may differ."""
+def _nearly_equal(ours: Any, theirs: Any) -> bool:
+    """Returns whether two values are equal, apart from the last digits, in which processors may differ."""
     if isinstance(ours, dict) and isinstance(theirs, dict):
-        return ours.keys() == theirs.keys() and all(_alike(ours[key], theirs[key]) for key in ours)
+        return ours.keys() == theirs.keys() and all(_nearly_equal(ours[key], theirs[key]) for key in ours)
     if isinstance(ours, float) and isinstance(theirs, float):
         return math.isclose(ours, theirs, rel_tol=1e-2, abs_tol=1e-2)
     return bool(ours == theirs)
 
 
 class AsRun:
-    """The recorded verdicts tell which frames were consumed, and their `sender` tells when the monitor restarted."""
+    """Replays a recording exactly as the live scene monitor consumed it.
+
+    The recorded verdicts tell which frames were consumed, and their `sender` tells when the monitor restarted.
+    """
 
     def __init__(self, recording: Recording, runner: LockStep) -> None:
         self.recording, self.runner = recording, runner
@@ -41,11 +44,13 @@ class AsRun:
             if published.sender != scene.sender.name:
                 scene.node, scene.sender = scene.spec.build(), Sender(published.sender)
             scene.sender.sent[published.topic] = published.seq
-            verdicts = self.runner.verdicts(sample := Sample(frame))
+            sample = Sample(frame)
+            verdicts = self.runner.verdicts(sample)
             verdict = next(each for each in verdicts if each.monitor == SCENE_MONITOR)
             compared += 1
-            fields = published.model_fields_set - {"latency_ms"}  # an earlier release published fewer
-            differing += not _alike(*(each.model_dump(include=fields) for each in (verdict, published)))
+            fields = published.model_fields_set - {"latency_ms"}  # an older recording may have fewer fields
+            if not _nearly_equal(verdict.model_dump(include=fields), published.model_dump(include=fields)):
+                differing += 1
             yield sample, verdicts
         if not compared:
             raise UserError(f"{self.recording.path} holds no verdicts of a live run; replay it without --as-run")
@@ -56,6 +61,7 @@ class AsRun:
             self.notes.append(f"{differing} of {compared} verdicts differ from those that the run published; {cause}")
 
     def _consumed(self) -> Iterator[tuple[Verdict, Frame]]:
+        """Yields each recorded scene verdict with its frame, and notes the gaps in the recording."""
         frames: dict[tuple[Stream, str, int], Frame] = {}
         next_frame: dict[tuple[Stream, str], int] = {}
         next_seq: dict[str, int] = {}

@@ -31,7 +31,7 @@ NOMINAL_DRIVE_S = 150.0
 MOST_TRIALS = 10_000
 FIRST_LAYOUT = 10_000
 Jobs = dict[str, Callable[[bool], Result]]
-"""By the name of their case. Each is told whether to illustrate its report."""
+"""Jobs by the name of their case. Each takes whether to illustrate its report."""
 
 
 def evaluate(
@@ -80,13 +80,13 @@ def evaluate(
         driven = workers.run([partial(trials.run_trial, settings, *each) for each in planned], "Safety scenarios")
 
     results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
-    keepings = [result.lane_keeping for result in results if result.lane_keeping]
+    lane_keepings = [result.lane_keeping for result in results if result.lane_keeping]
     rates = bundle.manifest.scene.false_alarms
     budget = rates.budget_per_hour if rates else None
     evaluation = Evaluation(
         budget_per_hour=budget,
         alarms=scoring.total([result.case for result in results], budget) if results else None,
-        lane_keeping=LaneKeeping.total(keepings) if keepings else None,
+        lane_keeping=LaneKeeping.total(lane_keepings) if lane_keepings else None,
         safety=trials.total(driven) if driven else None,
         failures=[each.naming(name) for name, each in zip(jobs, outcomes, strict=True) if isinstance(each, UserError)],
     )
@@ -108,6 +108,7 @@ def _scenario_jobs(settings: Settings, bundle: Bundle, names: list[str]) -> Jobs
 
 
 def _nominal_jobs(settings: Settings, hours: float, first_seed: int) -> Jobs:
+    """Returns jobs for nominal drives of equal length that add up to `hours`."""
     count = math.ceil(hours * 3600 / NOMINAL_DRIVE_S)
     collect = settings.collect.model_copy(update={"seed": first_seed, "seconds": hours * 3600 / max(1, count)})
     return {f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n)) for n in range(count)}

@@ -50,7 +50,7 @@ def reproduce(settings: Settings, out: Path, track: ProgressBar = no_progress) -
 
 
 def plot(runs: list[DriveReport]) -> Figure:
-    """The paper's Figure 2: a column per experiment, and a row for the detector and for each reasoner."""
+    """Draws the paper's Figure 2: a column per experiment, and a row for the OOD detector and for each reasoner."""
     channels = [name for name in PLOTTED if name in runs[0].curves]
     figure = Figure(figsize=(3.2 * len(runs), 2.1 * len(channels) + 0.5), layout="constrained")
     grid = figure.subplots(len(channels), len(runs), sharex=True, sharey="row", squeeze=False)

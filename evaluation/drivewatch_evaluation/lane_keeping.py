@@ -21,7 +21,8 @@ class LaneKeeping(BaseModel):
         departs = self._in_lane and not truth.in_lane
         self._in_lane = truth.in_lane
         self.minutes, self.kilometres = (truth.frame + 1) / fps / 60, truth.distance_m / 1000
-        self.departures += departs
+        if departs:
+            self.departures += 1
         self.largest_offset_m = max(self.largest_offset_m, abs(truth.lane_offset_m))
         return departs
 

@@ -96,7 +96,7 @@ class Replayed:
 
     @property
     def all_clear(self) -> bool:
-        """Everything given was judged, and was clear."""
+        """Whether everything given was judged, and was clear."""
         return not (self.failures or self.passed_over or any(report.why_not_clear() for report in self.reports))
 
     def write(self, page: Path | None, alarms: Path | None) -> None:

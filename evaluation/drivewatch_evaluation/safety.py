@@ -1,5 +1,6 @@
-"""Does the monitor help? The same scenarios are driven by DAVE-II with the supervisor off, and on."""
+"""Safety trials: DAVE-II drives the same scenarios with the supervisor off and on, to show whether it helps."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ NOMINAL_ONE_IN = 5
 
 
 class Outcome(BaseModel):
+    """What happened in one drive through a scenario."""
+
     departure_s: float | None = None
     alarm_s: float | None = None
     """When the alarm began that was on at the departure or, without one, at the end."""
@@ -38,10 +41,13 @@ class Outcome(BaseModel):
 
     @property
     def warning_s(self) -> float | None:
+        """How long the alarm came before the lane departure, or None unless there were both."""
         return None if self.departure_s is None or self.alarm_s is None else self.departure_s - self.alarm_s
 
 
 class Trial(BaseModel):
+    """One scenario's outcomes with the supervisor off and on."""
+
     kind: str
     seed: int
     off: Outcome
@@ -49,6 +55,8 @@ class Trial(BaseModel):
 
 
 class Safety(BaseModel):
+    """The totals of all safety trials."""
+
     scenarios: int
     departures_off: int
     departures_on: int
@@ -65,20 +73,24 @@ class Safety(BaseModel):
 
 
 def plan(settings: Settings, count: int, first_seed: int) -> list[tuple[str, Scenario]]:
-    """`count` scenarios in which one condition worsens, at a random pace, and a fifth as many nominal ones."""
+    """Returns `count` scenarios in which one condition worsens at a random pace, and a fifth as many nominal ones.
+
+    Each scenario is paired with the name of its kind.
+    """
     collect = settings.collect.model_copy(update={"seed": first_seed, "seconds": NOMINAL_S})
     scenarios = []
     for number in range(count):
         base, kind = nominal_scenario(collect, number), list(WORST)[number % len(WORST)]
         rng = np.random.default_rng([base.seed, 8])
-        ramp_s = float(np.exp(rng.uniform(*np.log(RAMP_S))))  # as many sudden as slow
+        ramp_s = float(np.exp(rng.uniform(*np.log(RAMP_S))))  # log-uniform: as many sudden as slow
         changes = {
             "episodes": [Episode(start_s=START_S, ramp_s=ramp_s, set=Conditions(**WORST[kind]))],
             "seconds": START_S + ramp_s + HOLD_S,
             "scenery": str(rng.choice(collect.sceneries)),
         }
         scenarios.append((kind, base.model_copy(update=changes)))
-    return scenarios + [("nominal", nominal_scenario(collect, count + n)) for n in range(-(-count // NOMINAL_ONE_IN))]
+    nominal_count = math.ceil(count / NOMINAL_ONE_IN)
+    return scenarios + [("nominal", nominal_scenario(collect, count + n)) for n in range(nominal_count)]
 
 
 def run_trial(settings: Settings, kind: str, scenario: Scenario) -> Trial:
@@ -97,12 +109,14 @@ def _outcome(settings: Settings, scenario: Scenario, supervised: bool) -> Outcom
             break
         episode = episodes.update(tick.verdict)
         outcome.alarm_s = episode.start_s if episode and episode.state == "alarm" else None
-        outcome.stops += tick.command.mode == "stopped" and mode not in ("stopped", "creeping")
+        if tick.command.mode == "stopped" and mode not in ("stopped", "creeping"):
+            outcome.stops += 1
         mode = tick.command.mode
     return outcome
 
 
 def total(trials: list[Trial]) -> Safety:
+    """Adds up the trials."""
     nominal = [trial for trial in trials if trial.kind == "nominal"]
     worsening = [trial for trial in trials if trial.kind != "nominal"]
     departed = [trial for trial in worsening if trial.off.departure_s is not None]

@@ -24,6 +24,8 @@ BudgetResult = Literal["met", "undecided", "exceeded"]
 
 
 class Shift(BaseModel):
+    """How the monitor responded to one labelled shift."""
+
     expected: list[str]
     caught: bool
     alarm_before: bool = False
@@ -50,7 +52,7 @@ class Case(BaseModel):
 
 
 class Scores(BaseModel):
-    """A figure is null where the cases hold nothing to measure it on."""
+    """The alarm metrics over all cases. A figure is null where the cases hold nothing to measure it on."""
 
     precision: float | None
     recall: float | None
@@ -60,7 +62,7 @@ class Scores(BaseModel):
     false_alarms_per_hour: float | None
     false_alarms_per_hour_interval: tuple[float, float] | None
     nominal_alarm_share: float | None
-    """Of the nominal time."""
+    """The share of the nominal time in which the alarm was on."""
     allowed_alarm_share: float | None
     budget: BudgetResult | None
     shifts: int
@@ -72,7 +74,9 @@ class Scores(BaseModel):
     cases: list[Case]
 
 
-class _Moment(NamedTuple):
+class _LabelledFrame(NamedTuple):
+    """One frame's expected reasons, and the reasons that its verdict gave."""
+
     expected: tuple[str, ...]
     time: float
     reasons: tuple[str, ...]
@@ -80,33 +84,40 @@ class _Moment(NamedTuple):
 
 
 def score_case(name: str, labelled: Iterable[tuple[list[str], Assessment]]) -> Case:
-    """`labelled` pairs each frame's expected reasons, none if it is nominal, with its verdict."""
-    case, moments, episodes = Case(name=name), [], EpisodeTracker()
+    """Compares the verdicts of one drive or scenario with its labels.
+
+    `labelled` pairs each frame's expected reasons, none if it is nominal, with its verdict.
+    """
+    case, frames, episodes = Case(name=name), [], EpisodeTracker()
     shift_ended = -math.inf
     for labels, verdict in labelled:
         shift_ended = verdict.time if labels else shift_ended
         # Time runs backwards where a recording passes from one run to the next.
-        exposed = not 0 <= verdict.time - shift_ended <= GRACE_S
-        if not exposed:
+        past_grace = not 0 <= verdict.time - shift_ended <= GRACE_S
+        if not past_grace:
             episodes.open.clear()  # an alarm that outlasts its grace begins anew, as a false one
         elif episodes.new_alarm(verdict):
             case.false_alarm_times.append(verdict.time)
-        case.true_positives += verdict.alarm and bool(labels)
-        case.false_positives += verdict.alarm and not labels
-        case.false_negatives += bool(labels) and not verdict.alarm
-        case.unjudged_frames += verdict.state == "unavailable"
-        counts_as_nominal = exposed and verdict.state in ("clear", "alarm")
-        moments.append(_Moment(tuple(sorted(labels)), verdict.time, tuple(verdict.reasons), counts_as_nominal))
-    case.frames = len(moments)
-    for moment, lasted_s in zip(moments, _durations([moment.time for moment in moments]), strict=True):
-        if moment.counts_as_nominal:
+        if verdict.alarm and labels:
+            case.true_positives += 1
+        elif verdict.alarm:
+            case.false_positives += 1
+        elif labels:
+            case.false_negatives += 1
+        if verdict.state == "unavailable":
+            case.unjudged_frames += 1
+        counts_as_nominal = past_grace and verdict.state in ("clear", "alarm")
+        frames.append(_LabelledFrame(tuple(sorted(labels)), verdict.time, tuple(verdict.reasons), counts_as_nominal))
+    case.frames = len(frames)
+    for frame, lasted_s in zip(frames, _durations([frame.time for frame in frames]), strict=True):
+        if frame.counts_as_nominal:
             case.nominal_s += lasted_s
-            case.nominal_alarm_s += lasted_s if moment.reasons else 0.0
-    stretches = [list(stretch) for _, stretch in groupby(moments, key=lambda moment: moment.expected)]
+            case.nominal_alarm_s += lasted_s if frame.reasons else 0.0
+    stretches = [list(stretch) for _, stretch in groupby(frames, key=lambda frame: frame.expected)]
     alarm_before = False
     for stretch, after in zip(stretches, [*stretches[1:], []], strict=False):
         if stretch[0].expected:
-            nominal_after = [moment for moment in after if not moment.expected]
+            nominal_after = [frame for frame in after if not frame.expected]
             case.shifts.append(_score_shift(stretch, nominal_after, alarm_before))
         else:
             alarm_before = bool(stretch[-1].reasons)
@@ -114,16 +125,16 @@ def score_case(name: str, labelled: Iterable[tuple[list[str], Assessment]]) -> C
 
 
 def _durations(times: list[float]) -> list[float]:
-    """The time since the frame before each. A jump of the clock counts as one usual frame."""
+    """Returns each frame's time since the frame before. A jump of the clock counts as one usual frame."""
     steps = [later - earlier for earlier, later in pairwise(times)]
     usual_s = min(LONGEST_FRAME_S, statistics.median_low([step for step in steps if step > 0] or [0.0]))
     return [0.0, *(usual_s if step < 0 or is_gap(step, usual_s) else step for step in steps)][: len(times)]
 
 
-def _score_shift(during: list[_Moment], nominal_after: list[_Moment], alarm_before: bool) -> Shift:
-    alarmed = [index for index, moment in enumerate(during) if moment.reasons]
-    counts = Counter(reason for moment in during for reason in moment.reasons)
-    recovery = next((index for index, moment in enumerate(nominal_after) if not moment.reasons), len(nominal_after))
+def _score_shift(during: list[_LabelledFrame], nominal_after: list[_LabelledFrame], alarm_before: bool) -> Shift:
+    alarmed = [index for index, frame in enumerate(during) if frame.reasons]
+    counts = Counter(reason for frame in during for reason in frame.reasons)
+    recovery = next((index for index, frame in enumerate(nominal_after) if not frame.reasons), len(nominal_after))
     return Shift(
         expected=list(during[0].expected),
         caught=not alarm_before and len(alarmed) >= CAUGHT_SHARE * len(during),
@@ -135,10 +146,12 @@ def _score_shift(during: list[_Moment], nominal_after: list[_Moment], alarm_befo
 
 
 def ratio(part: float, whole: float) -> float | None:
+    """Returns `part / whole`, or None if `whole` is zero."""
     return part / whole if whole else None
 
 
 def median(values: Iterable[float | None]) -> float | None:
+    """Returns the median of the values that are not None, or None if there are none."""
     known = [value for value in values if value is not None]
     return statistics.median(known) if known else None
 
@@ -150,6 +163,7 @@ def _judge_budget(false_alarms: int, upper_bound: float, allowed: float, too_lon
 
 
 def total(cases: list[Case], budget_per_hour: float | None = None) -> Scores:
+    """Computes the metrics over all cases, and checks them against the false-alarm budget if there is one."""
     hits = sum(case.true_positives for case in cases)
     wrong = sum(case.false_positives for case in cases)
     missed = sum(case.false_negatives for case in cases)

@@ -1,4 +1,4 @@
-"""An evaluation told for a person."""
+"""Formatting an evaluation as text and tables."""
 
 from rich.table import Table
 
@@ -15,6 +15,7 @@ BUDGET_RESULTS = {
 
 
 def describe(result: Evaluation) -> list[str | Table]:
+    """Returns the paragraphs and tables that present an evaluation."""
     parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
     if keeping := result.lane_keeping:
         parts.append(

@@ -10,23 +10,24 @@ from rich.text import Text
 
 
 def formatted(value: float | None, form: str = "g") -> str:
+    """Formats a number, or returns a dash for None."""
     return "-" if value is None else format(value, form)
 
 
 def table(header: list[str], rows: Iterable[Iterable[object]]) -> Table:
-    made = Table(box=box.SIMPLE_HEAD)
+    """Returns a table whose cells are plain text, never markup."""
+    result = Table(box=box.SIMPLE_HEAD)
     for name in header:
-        made.add_column(Text(name), overflow="fold")
+        result.add_column(Text(name), overflow="fold")
     for row in rows:
-        made.add_row(*(Text(str(cell)) for cell in row))
-    return made
+        result.add_row(*(Text(str(cell)) for cell in row))
+    return result
 
 
 def as_text(parts: Iterable[str | Table], columns: int = 120) -> str:
-    """The same in a terminal, a pipe and a file."""
-    console = Console(
-        file=(file := io.StringIO()), width=columns, markup=False, highlight=False, emoji=False, color_system=None
-    )
+    """Renders paragraphs and tables as text that is the same in a terminal, a pipe and a file."""
+    file = io.StringIO()
+    console = Console(file=file, width=columns, markup=False, highlight=False, emoji=False, color_system=None)
     for part in parts:
         console.print(part)
     return "\n".join(line.rstrip() for line in file.getvalue().splitlines())

@@ -17,7 +17,10 @@ from drivewatch_sim.simulator import Simulator
 
 
 def record_drive(simulator: Simulator, path: Path, push_seed: int | None) -> None:
-    """The file gets its name only when it is complete. A drive that the simulator breaks off begins again."""
+    """Records one autopilot drive to `path`.
+
+    The file gets its name only when it is complete. A drive that the simulator breaks off begins again.
+    """
     partial, sender = path.with_name(f".{path.name}.partial"), Sender("collect")
     writer, run_id = None, None
     try:
@@ -41,11 +44,13 @@ def record_drive(simulator: Simulator, path: Path, push_seed: int | None) -> Non
 
 
 def plan_drives(settings: Settings, out: Path) -> dict[Path, Scenario]:
+    """Returns the nominal scenarios that `[collect]` describes, by the path that each is recorded to."""
     scenarios = [nominal_scenario(settings.collect, number) for number in range(settings.collect.drives)]
     return {out / f"drive-{scenario.seed:04}.mcap": scenario for scenario in scenarios}
 
 
 def _simulators(settings: Settings, scenarios: list[Scenario]) -> Generator[Simulator, None, None]:
+    """Yields a simulator for each scenario. With CARLA it is the same source each time, begun anew."""
     if settings.source.kind == "embedded":
         from drivewatch_sim.embedded.scenery import scenery_named
         from drivewatch_sim.embedded.world import EmbeddedWorld
@@ -64,6 +69,7 @@ def _simulators(settings: Settings, scenarios: list[Scenario]) -> Generator[Simu
 
 
 def record_drives(settings: Settings, jobs: dict[Path, Scenario], track: ProgressBar) -> None:
+    """Records each scenario to its path."""
     with closing(_simulators(settings, list(jobs.values()))) as simulators:
         for path, scenario in track(jobs.items(), "Collecting drives", len(jobs)):
             record_drive(next(simulators), path, push_seed=scenario.seed)

@@ -69,8 +69,8 @@ def fit_bundle(
     for _, clip in clips:
         if clip.path.resolve() in (drive.path.resolve() for drive in nominal):
             raise UserError(f"{clip.path} is given both as a nominal drive and as an example of a shift")
-    everything = [*nominal, *(clip for _, clip in clips)]
-    refuse_input(out, [drive.path for drive in everything])
+    all_drives = [*nominal, *(clip for _, clip in clips)]
+    refuse_input(out, [drive.path for drive in all_drives])
     check_destination(out, replace)
     for note in passed_over(paths):
         log.warning("%s", note)
@@ -86,8 +86,8 @@ def fit_bundle(
             search = paper.FULL_SEARCH if full_search else paper.SMALL_SEARCH
             scene = paper.fit_paper(footage, workers.call, encoder_size or paper.SIZE, search, steps or paper.STEPS)
     else:
-        budget, taught = false_alarms_per_hour or BUDGET_PER_HOUR, [ExampleClip(*each) for each in clips]
-        scene = default.fit_default(footage, budget, steps or default.STEPS, taught, masks)
+        budget, example_clips = false_alarms_per_hour or BUDGET_PER_HOUR, [ExampleClip(*each) for each in clips]
+        scene = default.fit_default(footage, budget, steps or default.STEPS, example_clips, masks)
     files[NOMINAL_SHEET] = make_sheet(footage.thumbnails)
     manifest = Manifest(
         camera=footage.camera,
@@ -101,14 +101,14 @@ def fit_bundle(
         controller=training,
     )
     save_bundle(Bundle(manifest, files | scene.files), out, replace)
-    for drive in everything:
+    for drive in all_drives:
         for note in drive.notes:
             log.warning("%s: %s", drive.path, note)
     return manifest
 
 
 def _example_name(name: str) -> str:
-    """Checks an example's name and puts it in lower case, as the labels are that `evaluate` compares it with."""
+    """Checks an example's name and returns it in lower case, like the labels that `evaluate` compares it with."""
     if not re.fullmatch(r"\w[\w-]{0,39}", name):
         raise UserError(f"an example's name has up to 40 letters, digits, '_' and '-', and '{name}' does not")
     if name.lower() in RESERVED_NAMES:

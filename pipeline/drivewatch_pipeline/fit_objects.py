@@ -79,6 +79,7 @@ def fit_objects(
 
 
 def _require_examples(classes: Classes, images: list[LabelledImage], labelled: Classes) -> None:
+    """Raises unless there are classes, and the images show each of them."""
     found = {class_index(classes, box.label) for image in images for box in image.boxes}
     if not classes:
         raise UserError("the labels hold no objects")

@@ -26,6 +26,7 @@ class RunningNode:
 
     @classmethod
     def start(cls, spec: NodeSpec) -> "RunningNode":
+        """Builds the node of a table entry."""
         return cls(spec, spec.build(), Sender(f"{spec.name}/replay"))
 
     def step(self, messages: Iterable[Message], now: float) -> list[Message]:
@@ -44,7 +45,7 @@ class LockStep:
         self.nodes = [RunningNode.start(spec) for spec in specs]
 
     def step(self, sample: Sample) -> list[Message]:
-        """Returns all that the nodes publish for one frame. Each gets it with no more pixels than it needs."""
+        """Returns all that the nodes publish for one frame. Each node gets no more pixels than it needs."""
         published: list[Message] = []
         for running in self.nodes:
             frames = [sample.frame_for(running.node.read_size)] if FRAME in running.spec.inputs else []

@@ -1,4 +1,4 @@
-"""From settings to the source of frames that they name, and a bundle that suits it."""
+"""Opening the source of frames that the settings name, and loading a bundle that suits it."""
 
 import logging
 from functools import partial
@@ -19,6 +19,7 @@ SIMULATORS = ("embedded", "carla")
 
 
 def open_source(settings: Settings) -> Simulator:
+    """Opens the source that the settings name, after checking that the bundle can judge it."""
     if settings.source.kind == "replay":
         drive = open_drive(Path(settings.source.drive), settings.camera.fps)
         bundle_for(drive, settings)
@@ -37,23 +38,27 @@ def open_source(settings: Settings) -> Simulator:
             raise UserError("owner mode needs a steering network; fit the bundle with --controller")
         log.info("CARLA: the bundle has no steering network, so the bridge will only watch")
         settings = settings.model_copy(update={"carla": settings.carla.model_copy(update={"mode": "attach"})})
-    return CarlaSource(settings, scenario, vet=partial(unfitted, bundle))
+    return CarlaSource(settings, scenario, vet=partial(source_mismatch, bundle))
 
 
 def sources_of(bundle: Bundle) -> list[str]:
+    """Returns the names of the sources that a bundle was fitted on."""
     return sorted({drive.source for drive in bundle.manifest.drives})
 
 
-def unfitted(bundle: Bundle, source: str) -> str:
-    """What to tell the user, if the bundle knows this simulator only on other maps or through other cameras."""
-    alike = [name for name in sources_of(bundle) if name.split()[0] == source.split()[0]]
-    return (
-        f"the bundle was fitted on {' and '.join(alike)}, and this is {source}" if alike and source not in alike else ""
-    )
+def source_mismatch(bundle: Bundle, source: str) -> str:
+    """Returns a message if the bundle knows this simulator only on other maps or through other cameras.
+
+    Otherwise it returns an empty string.
+    """
+    same_simulator = [name for name in sources_of(bundle) if name.split()[0] == source.split()[0]]
+    if same_simulator and source not in same_simulator:
+        return f"the bundle was fitted on {' and '.join(same_simulator)}, and this is {source}"
+    return ""
 
 
 def simulator_bundle(settings: Settings, kind: str | None = None) -> Bundle:
-    """The settings' bundle, once it is clear that it can judge this simulator."""
+    """Returns the settings' bundle, after checking that it can judge this simulator."""
     bundle, kind = load_bundle(settings.bundle_path), kind or settings.source.kind
     fitted = {name.split()[0] for name in sources_of(bundle)}
     if kind not in fitted:
@@ -72,7 +77,7 @@ def simulator_bundle(settings: Settings, kind: str | None = None) -> Bundle:
 
 
 def bundle_for(drive: Drive, settings: Settings) -> Bundle:
-    """The settings' bundle, once it is clear that it can judge this drive."""
+    """Returns the settings' bundle, after checking that it can judge this drive."""
     if not settings.bundle and drive.source != "embedded":
         raise UserError(f"the shipped bundle knows only the embedded world; give --bundle to judge {drive.path}")
     bundle = load_bundle(settings.bundle_path)

@@ -22,7 +22,7 @@ LOCAL_ATTEMPTS = 3
 MOST_CLUSTER_JOBS = 256
 
 
-def _exit_with(parent_pid: int) -> None:
+def _exit_with_parent(parent_pid: int) -> None:
     """Makes a worker die quietly on Ctrl-C, which its parent alone reports, and when its parent is killed."""
 
     def follow() -> None:
@@ -56,7 +56,9 @@ class Workers:
             with self.free_cores, suppress(loky.BrokenProcessPool):
                 if self.closed:
                     break
-                self.pool = loky.get_reusable_executor(self.cores, initializer=_exit_with, initargs=(os.getpid(),))
+                self.pool = loky.get_reusable_executor(
+                    self.cores, initializer=_exit_with_parent, initargs=(os.getpid(),)
+                )
                 result: T = self.pool.submit(job).result()
                 return result
         raise UserError("its worker process died again and again; is memory short?")
@@ -82,6 +84,7 @@ class Workers:
         return results
 
     def close(self) -> None:
+        """Kills the local worker processes."""
         self.closed = True
         if self.pool:
             self.pool.shutdown(kill_workers=True)

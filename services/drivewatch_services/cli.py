@@ -41,6 +41,7 @@ def _options(
 
 
 def main() -> None:
+    """Runs the command line, and prints a user's error as a message without a traceback."""
     # Services and workers share few cores, and OpenCV's pool costs more than it saves on images this small.
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # names and help must print in any locale

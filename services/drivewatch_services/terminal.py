@@ -11,12 +11,12 @@ T = TypeVar("T")
 
 
 def plain_console(stderr: bool = False) -> Console:
-    """Users' file and factor names stay text: nothing in them is taken for markup."""
+    """Returns a console that takes nothing for markup, so that users' file and factor names stay text."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def track(items: Iterable[T], label: str, total: int) -> Iterator[T]:
-    """A bar on a terminal, and a line for every fifth of the work in a log."""
+    """Yields the items and shows progress: a bar on a terminal, or a line for every fifth of the work in a log."""
     console = plain_console(stderr=True)
     if console.is_terminal:
         columns = (TextColumn("{task.description:22}", markup=False), BarColumn(), MofNCompleteColumn())

@@ -21,8 +21,12 @@ AP_IOUS = (0.5, 0.7)
 HEADLINE: dict[Task, str] = {"fp": "auroc", "fn": "aupr_out"}
 
 
+def _finite_or_none(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
 class Estimate(BaseModel):
-    """Null where the images hold nothing to measure it on."""
+    """A metric with its 95% bootstrap interval. A field is null where the images hold nothing to measure it on."""
 
     value: float | None
     low: float | None
@@ -30,18 +34,15 @@ class Estimate(BaseModel):
 
     @classmethod
     def of(cls, values: Array) -> "Estimate":
-        """The first value is that of the images as they are, and the rest are of resamples."""
+        """Returns the estimate from a metric's values: first on the images as they are, then on each resample."""
         with warnings.catch_warnings(action="ignore"):
             low, high = np.nanquantile(values[1:], (0.025, 0.975))
-        return cls(
-            **{
-                k: float(v) if np.isfinite(v) else None
-                for k, v in {"value": values[0], "low": low, "high": high}.items()
-            }
-        )
+        return cls(value=_finite_or_none(values[0]), low=_finite_or_none(low), high=_finite_or_none(high))
 
 
 class TaskFigures(BaseModel):
+    """How well the scores find one kind of error: false positives, or false negatives."""
+
     errors: int
     right: int
     conclusive: bool
@@ -55,6 +56,8 @@ class TaskFigures(BaseModel):
 
 
 class ObjectEvaluation(BaseModel):
+    """All figures of one object evaluation, as written to `figures.json`."""
+
     images: int
     objects: int
     objects_missed: int
@@ -70,21 +73,25 @@ class ObjectEvaluation(BaseModel):
 
 
 def column(tables: list[Table], name: str) -> Array:
+    """Returns one column of all the tables, concatenated."""
     return np.concatenate([table[name] for table in tables])
 
 
-def owners(tables: list[Table]) -> Array:
-    """For each row of the joined tables, its image."""
+def image_indices(tables: list[Table]) -> Array:
+    """Returns, for each row of the concatenated tables, the index of its image."""
     return np.repeat(np.arange(len(tables)), [len(next(iter(table.values()))) for table in tables])
 
 
 def total(
     scored: list[Scored], scorer: Scorer, manifest: ObjectManifest, timings: dict[str, Timing]
 ) -> ObjectEvaluation:
+    """Computes the evaluation's figures from the scored images."""
     count = len(scored)
     weights = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)])
     objects, detections = [each.objects for each in scored], [each.tasks["fp"] for each in scored]
-    tasks = {task: _task(task, [each.tasks[task] for each in scored], weights, scorer, manifest) for task in TASKS}
+    tasks = {
+        task: _task_figures(task, [each.tasks[task] for each in scored], weights, scorer, manifest) for task in TASKS
+    }
     for name, figures in tasks["fp"].scores.items():
         figures |= _average_precisions(detections, name, objects, weights)
     kinds = column(detections, "kind")[column(detections, "wrong") & column(detections, "counted")]
@@ -104,19 +111,20 @@ def total(
     )
 
 
-def _task(task: Task, tables: list[Table], weights: Array, scorer: Scorer, manifest: ObjectManifest) -> TaskFigures:
+def _task_figures(
+    task: Task, tables: list[Table], weights: Array, scorer: Scorer, manifest: ObjectManifest
+) -> TaskFigures:
+    """Computes one task's figures. Each row of `weights` says how often each image occurs in one resample."""
     kept = column(tables, "sampled")
-    wrong, row_weights = column(tables, "wrong")[kept], weights[:, owners(tables)[kept]]
+    wrong, row_weights = column(tables, "wrong")[kept], weights[:, image_indices(tables)[kept]]
     values = {name: metrics.separation(column(tables, name)[kept], wrong, row_weights) for name in scorer.names}
     scores = {name: {metric: Estimate.of(each) for metric, each in found.items()} for name, found in values.items()}
-    ours, theirs = (scores[name][HEADLINE[task]] for name in (COMBINED, SOFTMAX))
-    known = [end for end in (ours.low, ours.high, theirs.low, theirs.high) if end is not None]
     counted, wrong_rows = column(tables, "counted"), column(tables, "wrong")
     calibration = scorer.fitted[task, COMBINED]["calibration"]
     flagged = p_value(calibration, column(tables, COMBINED)) <= manifest.wrongly_flagged
 
     def per_image(rows: Array) -> Array:
-        return np.bincount(owners(tables), rows & counted, len(tables))
+        return np.bincount(image_indices(tables), rows & counted, len(tables))
 
     if task == "fp":
         needless, chances = per_image(flagged & ~wrong_rows), per_image(~wrong_rows)
@@ -130,14 +138,20 @@ def _task(task: Task, tables: list[Table], weights: Array, scorer: Scorer, manif
             conclusive=wrong.sum() >= LEAST_ERRORS,
             scores=scores,
             error_cut=Estimate.of(1 - (1 - values[COMBINED][HEADLINE[task]]) / (1 - values[SOFTMAX][HEADLINE[task]])),
-            intervals_overlap=known[0] <= known[3] and known[2] <= known[1] if len(known) == 4 else None,
+            intervals_overlap=_intervals_overlap(scores[COMBINED][HEADLINE[task]], scores[SOFTMAX][HEADLINE[task]]),
             wrongly_flagged=Estimate.of(weights @ needless / (weights @ chances)),
             errors_flagged=Estimate.of(weights @ per_image(flagged & wrong_rows) / (weights @ per_image(wrong_rows))),
         )
 
 
+def _intervals_overlap(first: Estimate, second: Estimate) -> bool | None:
+    if first.low is None or first.high is None or second.low is None or second.high is None:
+        return None
+    return first.low <= second.high and second.low <= first.high
+
+
 def _average_precisions(tables: list[Table], ranking: str, objects: list[Table], weights: Array) -> dict[str, Estimate]:
-    """11-point AP, averaged over the classes that occur."""
+    """Returns the 11-point AP at each IoU threshold, averaged over the classes that occur."""
     estimates = {}
     for least_iou in AP_IOUS:
         found = np.concatenate([metrics.match(table["overlaps"], table[ranking], least_iou) for table in tables])
@@ -145,7 +159,7 @@ def _average_precisions(tables: list[Table], ranking: str, objects: list[Table],
         for index in np.unique(column(objects, "class")):
             rows = (column(tables, "class") == index) & (found | ~column(tables, "ignored"))
             count = weights @ [(table["class"] == index).sum() for table in objects]
-            row_weights = weights[:, owners(tables)[rows]]
+            row_weights = weights[:, image_indices(tables)[rows]]
             per_class.append(metrics.average_precision(column(tables, ranking)[rows], found[rows], row_weights, count))
         with warnings.catch_warnings(action="ignore"):
             estimates[f"ap_{least_iou}"] = Estimate.of(np.nanmean(per_class, axis=0))

@@ -1,4 +1,4 @@
-"""An object evaluation's images: risk against coverage, and galleries of the worst errors."""
+"""An object evaluation's plots: risk against coverage, and galleries of the worst errors."""
 
 import cv2
 import numpy as np
@@ -17,6 +17,7 @@ ROWS, COLUMNS = 3, 4
 
 
 def risk_plot(scored: list[Scored], names: list[str]) -> Figure:
+    """Draws the risk-coverage curve of each named score, for both tasks."""
     figure = Figure(figsize=(11, 4.6), layout="constrained")
     for axes, task in zip(figure.subplots(1, 2), TASKS, strict=True):
         tables = [each.tasks[task] for each in scored]
@@ -32,7 +33,10 @@ def risk_plot(scored: list[Scored], names: list[str]) -> Figure:
 
 
 def gallery(scored: list[Scored], task: Task) -> Figure:
-    """The false boxes that the detector was surest of, or the largest objects that it proposed and then lost."""
+    """Draws a task's worst errors, at most one from each image.
+
+    These are the false boxes that the detector was surest of, or the largest objects that it proposed and then lost.
+    """
     worst = []
     for each in scored:
         table = each.tasks[task]
@@ -43,7 +47,8 @@ def gallery(scored: list[Scored], task: Task) -> Figure:
             worst.append((badness[row], each, row))
     worst.sort(key=lambda item: -item[0])
     figure = Figure(figsize=(3 * COLUMNS, 2.4 * ROWS), layout="constrained")
-    figure.suptitle(f"{TITLES[task]} in red, true boxes in yellow, DontCare in blue" + ": there are none" * (not worst))
+    title = f"{TITLES[task]} in red, true boxes in yellow, DontCare in blue"
+    figure.suptitle(title if worst else f"{title}: there are none")
     grid = figure.subplots(ROWS, COLUMNS).ravel()
     for axes in grid:
         axes.set_axis_off()

@@ -25,7 +25,10 @@ FOUND_IOU = 0.5
 
 @dataclass(frozen=True)
 class Scored:
-    """One image. A task's table has a row per subject: its outcome, its box in the image's pixels, and each score."""
+    """The detector's outcomes and the scores on one labelled image.
+
+    A task's table has a row per subject: its outcome, its box in the image's pixels, and each score.
+    """
 
     image: LabelledImage
     tasks: dict[Task, Table]
@@ -35,6 +38,8 @@ class Scored:
 
 
 class Scorer:
+    """Runs a bundle's detector and the named scores on labelled images."""
+
     def __init__(self, objects: ObjectBundle, names: list[str]) -> None:
         detector, arrays = objects.manifest.detector, arrays_from_bytes(objects.files[SCORE_ARRAYS])
         model = restore(detector.architecture, safetensors.torch.load(objects.files[DETECTOR_WEIGHTS]))
@@ -43,6 +48,7 @@ class Scorer:
         self.fitted_on = set(arrays["fitted_on"].tolist())
 
     def novelty(self, view: View, output: DetectorOutput, task: Task, name: str) -> Array:
+        """Returns the named score for each of a task's subjects in the detector's output."""
         score, fitted = SCORES[name], self.fitted[task, name]
         if score.perturbs:
             return next(
@@ -61,7 +67,7 @@ class Scorer:
                 "box": output.regions(task) / np.tile(view.scale, 2)
             }
             tasks[task] |= {name: self.novelty(view, output, task, name) for name in self.names}
-        tasks["fp"] |= _matching(output, output.detections, view) | {"kind": false_positive_kinds(output, truth)}
+        tasks["fp"] |= _match_columns(output, output.detections, view) | {"kind": false_positive_kinds(output, truth)}
         tasks["fn"]["undetected"] = undetected(output)
         tasks["fn"]["off_object"] = tasks["fn"]["overlap"] < OFF_OBJECT_IOU
         candidates = output.best(output.confidence >= LEAST_CONFIDENCE)
@@ -71,11 +77,15 @@ class Scorer:
             "found": tasks["fp"]["overlaps"].max(0, initial=0) >= FOUND_IOU,
         }
         return Scored(
-            image, tasks, _matching(output, candidates, view) | {"novelty": -output.confidence[candidates]}, objects
+            image,
+            tasks,
+            _match_columns(output, candidates, view) | {"novelty": -output.confidence[candidates]},
+            objects,
         )
 
 
-def _matching(output: DetectorOutput, indices: Array, view: View) -> Table:
+def _match_columns(output: DetectorOutput, indices: Array, view: View) -> Table:
+    """Returns the columns that AP needs to match these boxes with the ground truth."""
     boxes, classes = output["boxes"][indices], output.classes[indices]
     ignored = covered(boxes, view.truth.ignored) > IGNORED_SHARE
     return {"class": classes, "overlaps": class_overlaps(boxes, classes, view.truth), "ignored": ignored}

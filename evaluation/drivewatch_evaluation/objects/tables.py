@@ -1,4 +1,6 @@
-"""An object evaluation told for a person, beside the thesis's own figures."""
+"""Formatting an object evaluation as text and tables, beside the thesis's own figures."""
+
+from typing import NamedTuple
 
 from rich.table import Table
 
@@ -14,17 +16,28 @@ HEADINGS = {
     "aupr_in": "AUPR in",
     "aupr_out": "AUPR out",
 }
-# The thesis's VGG16 on KITTI and on IDD: FP AUROC, FN AUROC, FN AUPR-out, AP at 0.5, and then its seconds per image.
+
+
+class ThesisFigures(NamedTuple):
+    """The thesis's figures for one score with its VGG16. Each metric reads "KITTI / IDD"."""
+
+    fp_auroc: str
+    fn_auroc: str
+    fn_aupr_out: str
+    ap_at_half_iou: str
+    seconds_per_image: float
+
+
 THESIS = {
-    "softmax": (".863 / .827", ".832 / .958", ".090 / .223", ".705 / .224", 0.126),
-    "odin": (".862 / .826", ".846 / .975", ".070 / .369", ".705 / .224", 0.342),
-    "mahalanobis": (".744 / .776", ".912 / .973", ".043 / .280", ".688 / .221", 0.136),
-    "mahalanobis-perturbed": (".745 / .775", ".909 / .972", ".042 / .328", ".689 / .221", 0.328),
-    "svm-fc": (".556 / .599", ".222 / .396", ".003 / .009", ".635 / .190", 0.128),
-    "svm-conv": (".650 / .655", ".343 / .317", ".004 / .012", ".669 / .204", 0.127),
-    "svm-early": (".682 / .475", ".417 / .689", ".004 / .022", ".659 / .169", 12.3),
-    "entropy": (".863 / .828", ".848 / .977", ".074 / .360", ".706 / .224", 0.356),
-    "mutual-information": (".838 / .812", ".846 / .973", ".076 / .372", ".701 / .222", 0.357),
+    "softmax": ThesisFigures(".863 / .827", ".832 / .958", ".090 / .223", ".705 / .224", 0.126),
+    "odin": ThesisFigures(".862 / .826", ".846 / .975", ".070 / .369", ".705 / .224", 0.342),
+    "mahalanobis": ThesisFigures(".744 / .776", ".912 / .973", ".043 / .280", ".688 / .221", 0.136),
+    "mahalanobis-perturbed": ThesisFigures(".745 / .775", ".909 / .972", ".042 / .328", ".689 / .221", 0.328),
+    "svm-fc": ThesisFigures(".556 / .599", ".222 / .396", ".003 / .009", ".635 / .190", 0.128),
+    "svm-conv": ThesisFigures(".650 / .655", ".343 / .317", ".004 / .012", ".669 / .204", 0.127),
+    "svm-early": ThesisFigures(".682 / .475", ".417 / .689", ".004 / .022", ".659 / .169", 12.3),
+    "entropy": ThesisFigures(".863 / .828", ".848 / .977", ".074 / .360", ".706 / .224", 0.356),
+    "mutual-information": ThesisFigures(".838 / .812", ".846 / .973", ".076 / .372", ".701 / .222", 0.357),
 }
 
 
@@ -34,12 +47,13 @@ def _with_interval(estimate: Estimate | None, form: str = ".3f") -> str:
     return f"{formatted(estimate.value, form)} [{formatted(estimate.low, form)}, {formatted(estimate.high, form)}]"
 
 
-def _scores(figures: TaskFigures, headings: dict[str, str], published: dict[str, int]) -> Table:
+def _score_table(figures: TaskFigures, headings: dict[str, str], published: dict[str, str]) -> Table:
+    """Returns a table of metrics by score. `published` maps headings to fields of `ThesisFigures`."""
     rows: list[list[object]] = [
         [
             SCORES[name].title,
             *(_with_interval(found[metric]) for metric in headings),
-            *(THESIS[name][index] if name in THESIS else "" for index in published.values()),
+            *(getattr(THESIS[name], field) if name in THESIS else "" for field in published.values()),
         ]
         for name, found in figures.scores.items()
     ]
@@ -47,23 +61,27 @@ def _scores(figures: TaskFigures, headings: dict[str, str], published: dict[str,
 
 
 def _comparison(task: Task, figures: TaskFigures, rate: float) -> list[str]:
+    """Returns sentences that compare the combined score with softmax, and give its flagging rates."""
     error, subjects, errors = {
         "fp": ("1 - AUROC", "of right boxes", "false boxes"),
         "fn": ("1 - AUPR out", "of images a patch of background", "wrongly discarded proposals of undetected objects"),
     }[task]
     overlap = {True: "overlap", False: "do not overlap", None: "are unknown"}[figures.intervals_overlap]
-    verdict = "" if figures.conclusive else f" Inconclusive: there are fewer than {LEAST_ERRORS} errors."
+    preposition = "in " if task == "fn" else ""
+    caveat = "" if figures.conclusive else f" Inconclusive: there are fewer than {LEAST_ERRORS} errors."
     return [
         f"The combined score cuts softmax's {error} by {_with_interval(figures.error_cut, '.0%')}. "
-        f"The two scores' intervals {overlap}.{verdict}",
-        f"At a stated rate of {rate:.3g} it flags {'in ' * (task == 'fn')}{_with_interval(figures.wrongly_flagged)} "
+        f"The two scores' intervals {overlap}.{caveat}",
+        f"At a stated rate of {rate:.3g} it flags {preposition}{_with_interval(figures.wrongly_flagged)} "
         f"{subjects}, and {_with_interval(figures.errors_flagged)} of the {errors}.",
     ]
 
 
 def describe(result: ObjectEvaluation) -> list[str | Table]:
+    """Returns the paragraphs and tables that present an object evaluation."""
     fp, fn = result.tasks["fp"], result.tasks["fn"]
     kinds = ", ".join(f"{count} {kind}" for kind, count in result.false_positive_kinds.items())
+    softmax_s = THESIS["softmax"].seconds_per_image
     costs: list[list[object]] = [
         [
             SCORES[name].title,
@@ -71,7 +89,7 @@ def describe(result: ObjectEvaluation) -> list[str | Table]:
             timing.engine,
             f"{timing.ms:.1f}",
             f"{timing.ms / timing.detector_ms - 1:+.0%}",
-            f"{THESIS[name][4] / THESIS['softmax'][4] - 1:+.0%}" if name in THESIS else "",
+            f"{THESIS[name].seconds_per_image / softmax_s - 1:+.0%}" if name in THESIS else "",
         ]
         for name, timing in result.timings.items()
     ]
@@ -84,12 +102,12 @@ def describe(result: ObjectEvaluation) -> list[str | Table]:
         f"{result.objects_never_closely_proposed} had no proposal at 0.7, so no score could show them as missed.",
         *(f"No {name}: {reason}." for name, reason in result.refused.items()),
         f"\nFalse positives: {fp.errors} false boxes ({kinds}) and {fp.right} right ones.",
-        _scores(fp, HEADINGS, {"AUROC": 0}),
+        _score_table(fp, HEADINGS, {"AUROC": "fp_auroc"}),
         *_comparison("fp", fp, result.stated_rate),
         "\nAverage precision of the detections, ranked by each score.",
-        _scores(fp, {"ap_0.5": "AP at IoU 0.5", "ap_0.7": "AP at IoU 0.7"}, {"AP at 0.5": 3}),
+        _score_table(fp, {"ap_0.5": "AP at IoU 0.5", "ap_0.7": "AP at IoU 0.7"}, {"AP at 0.5": "ap_at_half_iou"}),
         f"False negatives: {fn.errors} wrongly discarded proposals, and {fn.right} rightly discarded ones (5% of all).",
-        _scores(fn, HEADINGS, {"AUROC": 1, "AUPR out": 2}),
+        _score_table(fn, HEADINGS, {"AUROC": "fn_auroc", "AUPR out": "fn_aupr_out"}),
         *_comparison("fn", fn, result.stated_rate),
         "\nTuned values, and the time per image for the detector and both tasks, on one core.",
         table(["score", "for FP", "for FN", "engine", "ms", "over the detector", "thesis"], costs),

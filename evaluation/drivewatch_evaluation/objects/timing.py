@@ -22,7 +22,7 @@ Job = Callable[[View], object]
 
 
 class Timing(BaseModel):
-    """Medians, on one core."""
+    """The median time per image with a score, and for the detector alone, on one core."""
 
     engine: str
     ms: float
@@ -30,7 +30,10 @@ class Timing(BaseModel):
 
 
 def time_scores(scorer: Scorer, objects: ObjectBundle, views: list[View], track: ProgressBar) -> dict[str, Timing]:
-    """The combined score is timed as the service runs it: the bundle's own model, through to the flagged boxes."""
+    """Times each of the scorer's scores on these views.
+
+    The combined score is timed as the service runs it: the bundle's own model, through to the flagged boxes.
+    """
     detector, model = scorer.instrumented.detector, scorer.instrumented.model
     instrumented = InstrumentedDetector(detector, model, ())
 
@@ -41,14 +44,22 @@ def time_scores(scorer: Scorer, objects: ObjectBundle, views: list[View], track:
     def job(name: str) -> Job:
         if name == COMBINED:
             shipped, box_scorer = OnnxDetector(detector, objects.files[DETECTOR_MODEL]), BoxScorer(objects, COMBINED)
-            return lambda view: (box_scorer.boxes(output := shipped.detect(view.image)), box_scorer.misses(output))
+
+            def run_combined(view: View) -> object:
+                output = shipped.detect(view.image)
+                return box_scorer.boxes(output), box_scorer.misses(output)
+
+            return run_combined
         parts = frozenset(SCORES[name].source(scorer.fitted[task, name]) for task in TASKS) - {*PLAIN}
         engine: ObjectDetector = instrumented if SCORES[name].perturbs else exported(parts)
-        return lambda view: [
-            scorer.novelty(view, output, task, name) for output in [engine.detect(view.image)] for task in TASKS
-        ]
 
-    def alone(engine: ObjectDetector, view: View) -> object:
+        def run_score(view: View) -> object:
+            output = engine.detect(view.image)
+            return [scorer.novelty(view, output, task, name) for task in TASKS]
+
+        return run_score
+
+    def detect_only(engine: ObjectDetector, view: View) -> object:
         return engine.detect(view.image).detections
 
     threads, timings = torch.get_num_threads(), {}
@@ -56,8 +67,8 @@ def time_scores(scorer: Scorer, objects: ObjectBundle, views: list[View], track:
     try:
         for name in track(scorer.names, "Timing the scores", len(scorer.names)):
             perturbs = SCORES[name].perturbs
-            jobs = job(name), partial(alone, instrumented if perturbs else exported(frozenset()))
-            # In turns, so that both meet the same load on the machine.
+            jobs = job(name), partial(detect_only, instrumented if perturbs else exported(frozenset()))
+            # The two jobs take turns, so that both meet the same load on the machine.
             times = [[_ms(each, view) for each in jobs] for view in views * (1 if perturbs else ROUNDS)]
             ms, detector_ms = np.median(times, axis=0)
             engine = f"torch, {instrumented.device.type}" if perturbs else "ONNX Runtime"

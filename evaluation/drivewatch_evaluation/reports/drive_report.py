@@ -20,7 +20,7 @@ ILLUSTRATED_EPISODES = 100
 IMAGE_WIDTH = 320
 PLOT_POINTS = 2000
 INTO_ALARM_S = 1.0
-WHERE = "where it is unfamiliar"
+GRID_CAPTION = "where it is unfamiliar"
 
 
 def describe_reasons(episode: Episode) -> str:
@@ -53,7 +53,7 @@ class DriveReport:
     images: dict[Episode, dict[str, bytes]] = field(default_factory=dict)
     """For each illustrated episode, its JPEGs by caption."""
     verdicts: Counter[str] = field(default_factory=Counter)
-    """How many each monitor gave."""
+    """The number of verdicts that each monitor gave."""
     without_speed: int = 0
     """Frames for which `frozen` could not be checked."""
     skipped: int = 0
@@ -61,11 +61,12 @@ class DriveReport:
     times: array[float] = field(default_factory=lambda: array("d"))
     curves: dict[str, Curve] = field(default_factory=dict)
     shifts: list[tuple[float, float, str]] = field(default_factory=list)
-    """The labelled ones: start, end and name."""
+    """The start, end and name of each labelled shift."""
     notes: list[str] = field(default_factory=list)
 
     @property
     def frames(self) -> int:
+        """The number of frames that the scene monitor judged."""
         return self.verdicts[SCENE_MONITOR]
 
     def alarms(self, monitor: str | None = None) -> list[Episode]:
@@ -118,7 +119,8 @@ class ReportBuilder:
         self.started[verdict.monitor, verdict.stream, verdict.run_id] = verdict.state != "starting"
         if isinstance(verdict, Verdict):
             report.skipped += verdict.skipped
-            report.without_speed += FROZEN in verdict.unchecked
+            if FROZEN in verdict.unchecked:
+                report.without_speed += 1
             if self.illustrated:
                 self._plot(verdict, "+".join(sample.shift or []))
         if episode := self.episodes.update(verdict):
@@ -128,6 +130,7 @@ class ReportBuilder:
                 self._illustrate(episode, sample, verdict)
 
     def _illustrate(self, episode: Episode, sample: Sample, verdict: MonitorVerdict) -> None:
+        """Keeps images of an alarm, from when it began and from a second later."""
         images = self.report.images.setdefault(episode, {})
         caption = "a second later" if verdict.time - episode.start_s >= INTO_ALARM_S else "when it began"
         if caption in images:
@@ -139,25 +142,28 @@ class ReportBuilder:
         image = resize(outline_suspects(image, verdict), (IMAGE_WIDTH, IMAGE_WIDTH * height // width or 1))
         images[caption] = encode(image, 85)
         if isinstance(verdict, Verdict) and verdict.grid:
-            images.pop(WHERE, None)
-            images[WHERE] = encode(shade_unfamiliar(image, verdict.grid), 85)
+            images.pop(GRID_CAPTION, None)
+            images[GRID_CAPTION] = encode(shade_unfamiliar(image, verdict.grid), 85)
 
     def _plot(self, verdict: Verdict, shift: str) -> None:
         """Adds a verdict to the curves. A point holds the highest of `stride` frames, so no alarm is thinned away."""
         report = self.report
         if shift:
-            start = report.shifts.pop()[0] if shift == self.shift else verdict.time
+            start = verdict.time
+            if shift == self.shift:
+                start, _, _ = report.shifts.pop()
             report.shifts.append((start, verdict.time, shift))
         self.shift = shift
         if verdict.detector is None:
             return
-        fresh, self.plotted = self.plotted % self.stride == 0, self.plotted + 1
-        if fresh:
+        new_point = self.plotted % self.stride == 0
+        self.plotted += 1
+        if new_point:
             report.times.append(verdict.time)
         for name, evidence in {OOD_DETECTOR: verdict.detector, **verdict.factors}.items():
             curve = report.curves.setdefault(name, Curve(evidence.threshold))
             for values, value in ((curve.log_martingale, evidence.log_martingale), (curve.cusum, evidence.cusum)):
-                values.append(value if fresh else max(values.pop(), value))
+                values.append(value if new_point else max(values.pop(), value))
         if self.plotted == PLOT_POINTS * self.stride:
             self.stride, report.times = 2 * self.stride, report.times[::2]
             for curve in report.curves.values():

@@ -11,8 +11,11 @@ COLUMNS = ("drive", "checker", "state", "start_s", "end_s", "first_frame", "last
 FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def _as_text(cell: object) -> object:
-    """A spreadsheet would run a drive's or a factor's name that begins like a formula."""
+def _csv_cell(cell: object) -> object:
+    """Joins a list into one cell, and escapes text that a spreadsheet would run as a formula.
+
+    A drive's or a factor's name may begin like a formula.
+    """
     text = "; ".join(cell) if isinstance(cell, list) else cell
     return f"'{text}" if isinstance(text, str) and text.startswith(FORMULA_SIGNS) else text
 
@@ -38,5 +41,5 @@ def write_alarms(path: Path, reports: list[DriveReport]) -> None:
         path.write_text(json.dumps([dict(zip(COLUMNS, row, strict=True)) for row in rows], indent=1) + "\n")
         return
     text = io.StringIO()
-    csv.writer(text).writerows([COLUMNS, *(map(_as_text, row) for row in rows)])
+    csv.writer(text).writerows([COLUMNS, *(map(_csv_cell, row) for row in rows)])
     path.write_text(text.getvalue(), encoding="utf-8", errors="replace", newline="")

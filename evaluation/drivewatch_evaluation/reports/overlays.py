@@ -11,7 +11,7 @@ GRID_OPACITY = 0.45
 
 
 def shade_unfamiliar(image: Image, grid: list[list[float]]) -> Image:
-    """The image with each cell of a verdict's grid tinted by how unfamiliar it is."""
+    """Returns the image with each cell of a verdict's grid tinted by how unfamiliar it is."""
     size = size_of(image)
     cells = cv2.resize(np.clip(np.array(grid, np.float32), 0, 1), size, interpolation=cv2.INTER_NEAREST)
     opacity = GRID_OPACITY * cells

@@ -17,13 +17,14 @@ STATE_COLOURS = {"alarm": "#d1342f", "unavailable": "#d99000"}
 
 
 def draw_curve(axes: Axes, times: list[float], curve: Curve) -> None:
-    """As in the paper's Figure 2."""
+    """Plots a channel's log martingale, CUSUM and threshold, as in the paper's Figure 2."""
     axes.plot(times, curve.log_martingale, color="tab:blue", linewidth=1, label="log martingale")
     axes.plot(times, curve.cusum, color="tab:green", linewidth=1, label="CUSUM")
     axes.axhline(curve.threshold, color="tab:red", linestyle=":", label="CUSUM threshold")
 
 
 def _plots(report: DriveReport) -> bytes:
+    """Returns a PNG of a drive's timeline of episodes, above the curve of each channel."""
     rows = [*report.verdicts, "labels"] if report.shifts else [*report.verdicts]
     heights = [0.28 * len(rows), *[0.75] * len(report.curves)]
     figure = Figure(figsize=(11, sum(heights) + 0.9), layout="constrained")
@@ -44,7 +45,7 @@ def _plots(report: DriveReport) -> bytes:
 
 
 def write_page(path: Path, title: str, reports: list[DriveReport], failures: list[str], figures: str = "") -> None:
-    """Of many drives, those with the most alarms are plotted."""
+    """Writes the HTML page. Of many drives, only those with the most episodes are plotted."""
     plotted = sorted(range(len(reports)), key=lambda index: -len(reports[index].episodes))[:PLOTTED_DRIVES]
     with rc_context({"text.parse_math": False, "font.size": 9}):
         plots = {index: _plots(reports[index]) for index in plotted}

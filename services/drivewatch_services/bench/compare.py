@@ -38,6 +38,8 @@ Step = Callable[[int], object]
 
 
 class Comparison(BaseModel):
+    """Two bundles' median time for a verdict, at one image size and through one interface."""
+
     size: str
     interface: str
     against_ms: float
@@ -45,14 +47,15 @@ class Comparison(BaseModel):
 
 
 def _medians_ms(steps: list[Step], pause_s: float = 0.0) -> list[float]:
+    """Returns each step's median time. The steps take turns on each frame."""
     times: list[list[float]] = [[] for _ in steps]
     for number in range(FRAMES):
-        for step, found in zip(steps, times, strict=True):
+        for step, step_times in zip(steps, times, strict=True):
             time.sleep(pause_s)
             began = time.perf_counter()
             step(number)
-            found.append(1000 * (time.perf_counter() - began))
-    return [statistics.median(found) for found in times]
+            step_times.append(1000 * (time.perf_counter() - began))
+    return [statistics.median(step_times) for step_times in times]
 
 
 def _through_api(settings: Settings, images: list[Image]) -> Step:
@@ -68,7 +71,10 @@ def _through_replay(settings: Settings, video: Path) -> Step:
 
 @contextmanager
 def _through_bus(settings: Settings, frames: list[Frame]) -> Iterator[Step]:
-    """From a frame's publication, through the proxy, the monitor and the gateway, to a subscriber."""
+    """Yields a step that publishes a frame, and waits until a subscriber has the verdict.
+
+    The time covers the proxy, the monitor and the gateway.
+    """
     settings, sender = private(settings), Sender("bench")
     with ExitStack() as stack:
         system = stack.enter_context(closing(System(settings, threading.Event())))
@@ -102,10 +108,11 @@ def _write_video(path: Path, images: list[Image]) -> Path:
 
 
 def compare_bundles(settings: Settings, against: Path) -> list[Comparison]:
+    """Times the settings' bundle and the bundle at `against`, at each size and through each interface."""
     both = [settings.model_copy(update={"bundle": str(against.absolute())}), settings]
     for each in both:
         simulator_bundle(each)
-    found = []
+    comparisons = []
     for width, height in track(SIZES, "Timing verdicts", len(SIZES)):
         frames = sample_frames(width, height, FRAMES)
         images = [decode(frame.jpeg) for frame in frames]
@@ -115,14 +122,15 @@ def compare_bundles(settings: Settings, against: Path) -> list[Comparison]:
             video = _write_video(Path(folder) / "drive.mp4", images)
             medians["replay"] = _medians_ms([_through_replay(each, video) for each in both])
         medians["Monitor.judge"] = _medians_ms([_through_api(each, images) for each in both])
-        found += [
+        comparisons += [
             Comparison(size=f"{width}x{height}", interface=name, against_ms=theirs, bundle_ms=ours)
             for name, (theirs, ours) in medians.items()
         ]
-    return found
+    return comparisons
 
 
 def describe_comparisons(comparisons: list[Comparison]) -> list[str | Table]:
+    """Returns the comparisons as a caption and a table."""
     rows = []
     for each in comparisons:
         figures = (each.against_ms, each.bundle_ms, each.bundle_ms / each.against_ms)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from drivewatch.client import SILENCE_S
 from drivewatch.messages import Command, Frame, HealthAlarm, Message
 from drivewatch.settings import Settings
-from drivewatch_services.bench.harness import Harness, Heard, bench_harness
+from drivewatch_services.bench.harness import Harness, Received, bench_harness
 from drivewatch_services.live.services import enabled_services
 from drivewatch_services.terminal import track
 
@@ -19,7 +19,10 @@ SIGNALS = (signal.SIGKILL, signal.SIGSTOP)
 
 
 class Fault(BaseModel):
-    """Seconds after the signal; null for what never happened."""
+    """How the system responded to one signal sent to one service.
+
+    Times are in seconds after the signal, and null for what never happened.
+    """
 
     service: str
     signal: str
@@ -31,14 +34,17 @@ class Fault(BaseModel):
     driving_again_s: float | None
 
 
-def _drives(message: Message) -> bool:
+def _is_driving(message: Message) -> bool:
     return isinstance(message, Command) and message.mode == "driving"
 
 
-def _report(outside: Heard, since: float, service: str) -> tuple[float | None, str]:
-    """The first that a subscriber knows: a health alarm that names the service, or silence on that topic."""
+def _first_report(at_gateway: Received, since: float, service: str) -> tuple[float | None, str]:
+    """Returns how long a subscriber took to learn of the fault, and how it learnt.
+
+    It learns from a health alarm that names the service, or from silence on that topic.
+    """
     last = since
-    for when, alarm in outside:
+    for when, alarm in at_gateway:
         if isinstance(alarm, HealthAlarm):
             if when > since and when - last > SILENCE_S:
                 return last + SILENCE_S - since, "unavailable"
@@ -49,35 +55,45 @@ def _report(outside: Heard, since: float, service: str) -> tuple[float | None, s
 
 
 def inject_fault(harness: Harness, service: str, number: signal.Signals) -> Fault:
-    harness.watch(RECOVERY_S, until=_drives)
-    _, outside = harness.watch(1.5)
+    """Sends a signal to a service while the car drives, and watches until the car drives again."""
+    harness.watch(RECOVERY_S, until=_is_driving)
+    _, before = harness.watch(1.5)
     child = harness.system.children[service]
-    victim, struck = child.popen, time.monotonic()
+    victim, signalled = child.popen, time.monotonic()
     victim.send_signal(number)
-    inside, later = harness.watch(RECOVERY_S, until=lambda _: child.popen is not victim and child.working)
+    on_bus, during = harness.watch(RECOVERY_S, until=lambda _: child.popen is not victim and child.working)
     back = time.monotonic()
-    more, last = harness.watch(RECOVERY_S, until=lambda message: _drives(message) and message.captured > back)
-    driving = [message.captured for _, message in more if _drives(message) and message.captured > back]
-    run_id = outside[-1][1].run_id
-    frames = [message for _, message in inside + more if isinstance(message, Frame) and message.run_id == run_id]
+    on_bus_after, after = harness.watch(
+        RECOVERY_S, until=lambda message: _is_driving(message) and message.captured > back
+    )
+    driving = [message.captured for _, message in on_bus_after if _is_driving(message) and message.captured > back]
+    _, last_before = before[-1]
+    run_id = last_before.run_id
+    frames = [
+        message for _, message in on_bus + on_bus_after if isinstance(message, Frame) and message.run_id == run_id
+    ]
     # The bridge stamps its brake on each frame, and holds it until the supervisor has stopped the car as well.
-    due = struck + 2 * harness.system.settings.supervisor.timeout_s
+    due = signalled + 2 * harness.system.settings.supervisor.timeout_s
     drove_on = any(frame.braking_since is None for frame in frames if due < frame.captured < back)
-    braking = next((frame.braking_since for frame in frames if (frame.braking_since or 0) > struck), None)
-    reported_s, reported_as = _report(outside + later + last + harness.watch(1.5)[1], struck, service)
+    braking = next((frame.braking_since for frame in frames if (frame.braking_since or 0) > signalled), None)
+    _, trailing = harness.watch(1.5)
+    reported_s, reported_as = _first_report(before + during + after + trailing, signalled, service)
     return Fault(
         service=service,
         signal=number.name,
-        braking_s=braking and braking - struck,
+        braking_s=braking and braking - signalled,
         drove_on=drove_on,
         reported_s=reported_s,
         reported_as=reported_as,
-        driving_again_s=driving[0] - struck if driving else None,
+        driving_again_s=driving[0] - signalled if driving else None,
     )
 
 
 def measure_faults(settings: Settings, services: list[str] | None = None) -> list[Fault]:
-    """On a nominal drive with every service running. Each signal has a system of its own, so no back-off has grown."""
+    """Kills and freezes the named services, or all, in turn, on a nominal drive with every service running.
+
+    Each signal gets a system of its own, so that no restart back-off has grown.
+    """
     faults = []
     with tempfile.TemporaryDirectory() as scratch:
         settings = settings.model_copy(deep=True)

@@ -19,7 +19,7 @@ from drivewatch_evaluation.latency import Percentiles
 from drivewatch_services.live.system import System
 
 PRIVATE_PORTS = range(10_000, 32_000)
-Heard = list[tuple[float, Message]]
+Received = list[tuple[float, Message]]
 
 
 def measured(values_ms: Sequence[float]) -> Percentiles:
@@ -30,7 +30,10 @@ def measured(values_ms: Sequence[float]) -> Percentiles:
 
 
 def free_ports(count: int) -> list[int]:
-    """From below the range that the system gives to outgoing connections, which could take one before it is bound."""
+    """Returns some free ports on the loopback address.
+
+    They lie below the ephemeral range, where an outgoing connection could take one before it is bound.
+    """
     ports = []
     for port in random.SystemRandom().sample(PRIVATE_PORTS, 50 * count):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
@@ -41,20 +44,26 @@ def free_ports(count: int) -> list[int]:
 
 
 def private(settings: Settings) -> Settings:
-    """On loopback ports of its own, so that it never mixes with a run."""
-    settings, (*ports, page_port) = settings.model_copy(deep=True), free_ports(4)
+    """Returns a copy of the settings with loopback ports of its own, so that it never mixes with another run."""
+    settings = settings.model_copy(deep=True)
+    *ports, page_port = free_ports(4)
     settings.bus.publish, settings.bus.subscribe, settings.bus.gateway = (f"tcp://127.0.0.1:{port}" for port in ports)
     settings.dashboard.host, settings.dashboard.port = "127.0.0.1", page_port
     return settings
 
 
 class Harness:
+    """Collects a running system's messages, both on the bus and at the gateway."""
+
     def __init__(self, system: System) -> None:
         self.system, self.ended = system, threading.Event()
         self.arrived: list[tuple[float, list[bytes]]] = []
 
     def subscribe(self) -> None:
-        """In a thread that does nothing but note the time of receipt."""
+        """Receives from the gateway until `ended` is set.
+
+        It runs in a thread of its own, which does nothing but note the time of receipt.
+        """
         with open_socket(zmq.SUB, 0) as subscriber:
             subscriber.subscribe("")
             subscriber.connect(self.system.settings.bus.gateway)
@@ -62,26 +71,29 @@ class Harness:
                 if subscriber.poll(100):
                     self.arrived.append((time.monotonic(), subscriber.recv_multipart()))
 
-    def watch(self, seconds: float, until: Callable[[Message], bool] = lambda message: False) -> tuple[Heard, Heard]:
-        """What was heard inside on the bus and outside at the gateway, each with its time of receipt."""
-        inside: Heard = []
+    def watch(
+        self, seconds: float, until: Callable[[Message], bool] = lambda message: False
+    ) -> tuple[Received, Received]:
+        """Runs the system for `seconds`, or until a message on the bus satisfies `until`.
+
+        Returns the messages from the bus and those from the gateway, each with its time of receipt.
+        """
+        on_bus: Received = []
         deadline, done = time.monotonic() + seconds, False
         while not done and time.monotonic() < deadline:
             for message in self.system.poll():
-                inside.append(
-                    (
-                        time.monotonic(),
-                        message.model_copy(update={"jpeg": b""}) if isinstance(message, Frame) else message,
-                    )
-                )
+                received = time.monotonic()
+                kept = message.model_copy(update={"jpeg": b""}) if isinstance(message, Frame) else message
+                on_bus.append((received, kept))
                 done |= until(message)
         arrived = self.arrived[:]
         del self.arrived[: len(arrived)]
-        return inside, [(when, unpack(parts)) for when, parts in arrived]
+        return on_bus, [(when, unpack(parts)) for when, parts in arrived]
 
 
 @contextmanager
 def bench_harness(settings: Settings) -> Iterator[Harness]:
+    """Starts a system on private ports, yields its harness, and stops it afterwards."""
     with closing(System(private(settings), threading.Event())) as system:
         harness = Harness(system)
         listener = threading.Thread(target=harness.subscribe)

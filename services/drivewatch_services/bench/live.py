@@ -30,18 +30,22 @@ WARM_UP_S, SLICE_S, IDLE_S = 3.0, 5.0, 3.0
 
 
 class Service(BaseModel):
+    """One service's start-up time, latency, CPU and memory."""
+
     ready_s: float
     latency_ms: Percentiles | None
     cpu_percent: float
     idle_cpu_percent: float | None
     peak_mb: float
-    """Resident, with the pages of its libraries."""
+    """The peak resident memory, including the pages of its libraries."""
     early_mb: float
-    """After a fifth of the run, and without those pages, which the system may reclaim and so hide a leak."""
+    """The memory after a fifth of the run, without those pages: the system may reclaim them and so hide a leak."""
     final_mb: float
 
 
 class Live(BaseModel):
+    """The figures of one live benchmark run."""
+
     seconds: float
     frames: int
     skipped: int
@@ -63,12 +67,13 @@ def _cpu_percent(harness: Harness, processes: dict[str, psutil.Process], seconds
 
 
 def measure_live(settings: Settings, seconds: float) -> Live:
+    """Runs all services for `seconds` after a warm-up, and measures them."""
     latencies: dict[str, list[float]] = defaultdict(list)
     shifts: dict[int, list[str]] = {}
     verdicts: list[Verdict] = []
     commanded: dict[int, float] = {}
     keeping, episodes, object_alarms, health_alarms = LaneKeeping(), EpisodeTracker(), 0, 0
-    answerers = {spec.answer: spec for spec in enabled_services(settings) if spec.answer}
+    by_answer = {spec.answer: spec for spec in enabled_services(settings) if spec.answer}
     with bench_harness(settings) as harness:
         children = harness.system.children
         processes = {name: psutil.Process(child.popen.pid) for name, child in children.items()}
@@ -78,24 +83,25 @@ def measure_live(settings: Settings, seconds: float) -> Live:
         _cpu_percent(harness, processes, 0)
         slices = math.ceil(seconds / SLICE_S)
         for _ in track(range(slices), "Driving", slices):
-            inside, outside = harness.watch(seconds / slices)
+            on_bus, at_gateway = harness.watch(seconds / slices)
             memory.append({name: process.memory_info() for name, process in processes.items()})
-            for _, message in inside:
+            for _, message in on_bus:
                 if isinstance(message, Truth):
                     shifts[message.frame] = message.shift or []
                     keeping.note(message, settings.camera.fps)
-                elif isinstance(message, Steering) and answerers[message.topic].is_answered_by(message):
-                    latencies[answerers[message.topic].name].append(message.latency_ms)
+                elif isinstance(message, Steering) and by_answer[message.topic].is_answered_by(message):
+                    latencies[by_answer[message.topic].name].append(message.latency_ms)
                     if isinstance(message, Command):
                         commanded.setdefault(message.frame, message.latency_ms)
-            for when, message in outside:
+            for when, message in at_gateway:
                 if isinstance(message, MonitorVerdict):
-                    latencies[answerers[message.topic].name].append(1000 * (when - message.captured))
+                    latencies[by_answer[message.topic].name].append(1000 * (when - message.captured))
                 if isinstance(message, Verdict):
                     verdicts.append(message.model_copy(update={"detector": None, "factors": {}}))
                 elif isinstance(message, ObjectAlarm) and episodes.new_alarm(message):
                     object_alarms += 1
-                health_alarms += isinstance(message, HealthAlarm) and message.alarm
+                if isinstance(message, HealthAlarm) and message.alarm:
+                    health_alarms += 1
         lasted, busy = time.monotonic() - began, {name: process.cpu_percent() for name, process in processes.items()}
         processes[BRIDGE].suspend()  # as when the simulator is paused
         try:
@@ -105,7 +111,9 @@ def measure_live(settings: Settings, seconds: float) -> Live:
             processes[BRIDGE].kill()
     frames = range(min(commanded, default=0), max(commanded, default=0) + 1)
     case = score_case("", ((shifts[verdict.frame], verdict) for verdict in verdicts if verdict.frame in shifts))
-    whole = [shift for shift in case.shifts if shift.recovery_frames is not None or shift is not case.shifts[-1]]
+    complete_shifts = [
+        shift for shift in case.shifts if shift.recovery_frames is not None or shift is not case.shifts[-1]
+    ]
     early, final = memory[len(memory) // 5], memory[-1]
     return Live(
         seconds=lasted,
@@ -125,8 +133,8 @@ def measure_live(settings: Settings, seconds: float) -> Live:
             )
             for name in processes
         },
-        shifts=len(whole),
-        shifts_caught=sum(shift.caught for shift in whole),
+        shifts=len(complete_shifts),
+        shifts_caught=sum(shift.caught for shift in complete_shifts),
         false_alarms=len(case.false_alarm_times),
         lane_departures=keeping.departures,
         object_alarms=object_alarms,

@@ -26,11 +26,13 @@ HOPS = ("proxy", "monitor", "proxy", "gateway")
 
 
 def sample_frames(width: int, height: int, count: int = 40) -> list[Frame]:
+    """Returns the first frames of an autopilot drive in the embedded world, at this size."""
     world = EmbeddedWorld(Scenario(layout=1000, scenery="suburb"), CameraSettings(width=width, height=height, fps=20))
     return [observation.frame for observation in itertools.islice(autopilot_drive(world), count)]
 
 
 def _hop(inlet_port: int, outlet_port: int, bundle: Bundle | None) -> None:
+    """Forwards messages from one port to the next. Given a bundle, it forwards the encoder's scores of them."""
     context = zmq.Context()
     inlet, outlet = context.socket(zmq.PULL), context.socket(zmq.PUSH)
     inlet.bind(f"tcp://127.0.0.1:{inlet_port}")
@@ -44,7 +46,11 @@ def _hop(inlet_port: int, outlet_port: int, bundle: Bundle | None) -> None:
 
 
 def floor(bundle: Bundle, frames: list[Frame], fps: float) -> list[float]:
-    """Milliseconds for decode, resize and the bare ONNX calls, behind as many bare hops, at the camera's pace."""
+    """Measures the least possible latency of a verdict, in milliseconds for each frame.
+
+    It times decoding, resizing and the bare ONNX calls, at the camera's pace, behind as many bare ZMQ hops as a live
+    verdict takes.
+    """
     ports, spawn = free_ports(len(HOPS) + 1), multiprocessing.get_context("spawn")
     hops = [
         spawn.Process(target=_hop, args=(*pair, bundle if name == "monitor" else None), daemon=True)
@@ -71,9 +77,10 @@ def floor(bundle: Bundle, frames: list[Frame], fps: float) -> list[float]:
 
 
 def papers_pipeline(frames: list[Frame]) -> Percentiles:
-    """The authors' 224×224 encoder in torch on one core, with three martingales by quadrature and no sockets.
+    """Times the paper's pipeline on these frames.
 
-    Its weights are random, which takes the same time as trained ones.
+    That is the authors' 224×224 encoder in torch on one core, with three martingales by quadrature and no sockets. Its
+    weights are random, which takes the same time as trained ones.
     """
     import torch
     from scipy.integrate import quad
@@ -97,7 +104,7 @@ def papers_pipeline(frames: list[Frame]) -> Percentiles:
 
 
 def lock_step_ms(bundle: Bundle, frames: list[Frame]) -> float:
-    """The scene monitor's median time for a frame, with no sockets."""
+    """Returns the scene monitor's median time for a frame, with no sockets."""
     monitor, times = SceneMonitor(bundle), []
     for frame in itertools.islice(itertools.cycle(frames), LOCK_STEP_FRAMES):
         began = time.perf_counter()

@@ -18,6 +18,8 @@ SCALES = (1, 2, 3)
 
 
 class Speed(BaseModel):
+    """The live system's figures, with the reference timings that they are compared with."""
+
     live: Live
     floor_ms: Percentiles
     paper_ms: Percentiles | None
@@ -25,6 +27,7 @@ class Speed(BaseModel):
 
 
 def measure_speed(settings: Settings, seconds: float) -> Speed:
+    """Measures the live system for `seconds`, and times the references."""
     bundle, camera = simulator_bundle(settings), settings.camera
     frames = references.sample_frames(camera.width, camera.height)
     floor_before = references.floor(bundle, frames, camera.fps)  # and after, since a shared machine's pace drifts
@@ -43,6 +46,7 @@ def measure_speed(settings: Settings, seconds: float) -> Speed:
 
 
 def describe_speed(speed: Speed) -> list[str | Table]:
+    """Returns the paragraphs and the table that present the speed benchmark."""
     live, rows = speed.live, []
     for name, each in live.services.items():
         latency = [f"{each.latency_ms.p50:.1f}", f"{each.latency_ms.p99:.1f}"] if each.latency_ms else ["", ""]
@@ -73,6 +77,7 @@ def describe_speed(speed: Speed) -> list[str | Table]:
 
 
 def describe_faults(faults: list[Fault]) -> list[str | Table]:
+    """Returns the results of fault injection as a caption and a table."""
     rows = [
         [
             each.service,

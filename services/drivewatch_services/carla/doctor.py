@@ -13,7 +13,7 @@ from drivewatch.errors import UserError
 from drivewatch.images import decode, size_of
 from drivewatch.settings import Settings
 from drivewatch_pipeline.extras import require_extra
-from drivewatch_pipeline.sources import simulator_bundle, unfitted
+from drivewatch_pipeline.sources import simulator_bundle, source_mismatch
 from drivewatch_sim.scenario import Conditions, Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 
@@ -23,12 +23,15 @@ FRAMES = 40
 
 @dataclass(frozen=True)
 class Finding:
+    """The result of one check."""
+
     subject: str
     result: Literal["ok", "FAIL", "skipped"]
     text: str
 
 
-def _try(subject: str, check: Callable[[], str]) -> Finding:
+def _run_check(subject: str, check: Callable[[], str]) -> Finding:
+    """Runs a check, and turns its text or its error into a finding."""
     try:
         return Finding(subject, "ok", check())
     except (UserError, NoFrame, RuntimeError) as error:
@@ -36,6 +39,7 @@ def _try(subject: str, check: Callable[[], str]) -> Finding:
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
+    """Checks the server, versions, mode, camera, control, weather and bundle, and yields each finding."""
     require_extra("carla")
     from drivewatch_sim.carla.server import greet
     from drivewatch_sim.carla.source import CarlaSource
@@ -43,8 +47,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
 
     try:
         version = greet(settings.carla).get_server_version()
-    except NoFrame as absence:
-        text = absence.why.replace("waiting for CARLA", "nothing listens")
+    except NoFrame as no_frame:
+        text = no_frame.why.replace("waiting for CARLA", "nothing listens")
         yield Finding("server", "FAIL", f"{text}. Start CARLA, or set CARLA_HOST or CARLA_PORT")
         return
     except UserError as error:
@@ -55,65 +59,70 @@ def examine(settings: Settings) -> Iterator[Finding]:
     yield Finding("server", "ok", "it answers")
     yield Finding("versions", "ok", f"the server is {version}")
     with closing(CarlaSource(settings, Scenario(traffic=0))) as source:
-        camera = _try("camera", lambda: _camera(source, settings))
+        camera = _run_check("camera", lambda: _check_camera(source, settings))
         yield Finding("mode", "ok" if source.mode_chosen else "FAIL", source.mode_chosen or "none was chosen")
         yield camera
         if camera.result == "ok" and source.awaits_commands and source.session:
             world = source.session.world
-            yield _try("control", lambda: _control(source))
-            yield _try("weather", lambda: _weather(takes_weather(world, Conditions(rain=0.8))))
+            yield _run_check("control", lambda: _check_control(source))
+            yield _run_check("weather", lambda: _check_weather(takes_weather(world, Conditions(rain=0.8))))
         else:
             why = "attach mode changes nothing" if camera.result == "ok" else "it needs the camera"
             yield from (Finding(subject, "skipped", why) for subject in ("control", "weather"))
-    yield _try("bundle", lambda: _bundle(settings, source.name))
+    yield _run_check("bundle", lambda: _check_bundle(settings, source.name))
 
 
-def _drive(source: Simulator, control: Control) -> list[Observation]:
-    found: list[Observation] = []
+def _observe(source: Simulator, control: Control) -> list[Observation]:
+    """Ticks the source under one control, and returns up to `FRAMES` observations. Raises if under two arrive."""
+    observations: list[Observation] = []
     deadline, why = time.monotonic() + PATIENCE_S, ""
-    while len(found) < FRAMES and time.monotonic() < deadline:
+    while len(observations) < FRAMES and time.monotonic() < deadline:
         try:
-            found += filter(None, [source.tick(control)])
-        except NoFrame as absence:
-            why = absence.why or why
-            time.sleep(absence.retry_s)
-    if len(found) < 2:
+            if observation := source.tick(control):
+                observations.append(observation)
+        except NoFrame as no_frame:
+            why = no_frame.why or why
+            time.sleep(no_frame.retry_s)
+    if len(observations) < 2:
         raise UserError(
             f"no images in {PATIENCE_S:g} s ({why or 'the camera is silent'}). The port after CARLA's own must be open "
             "too, rendering must be on, and a synchronous server needs a client that ticks"
         )
-    return found
+    return observations
 
 
-def _camera(source: Simulator, settings: Settings) -> str:
-    _drive(source, Control(0.0, 0.0))
+def _check_camera(source: Simulator, settings: Settings) -> str:
+    _observe(source, Control(0.0, 0.0))
     began = time.monotonic()
-    found = _drive(source, Control(0.0, 0.0))
-    rate, image = len(found) / (time.monotonic() - began), decode(found[-1].frame.jpeg)
+    observations = _observe(source, Control(0.0, 0.0))
+    rate, image = len(observations) / (time.monotonic() - began), decode(observations[-1].frame.jpeg)
     if cv2.meanStdDev(image)[1].max() < 2:
         raise UserError("the images are blank; start CARLA on a GPU, with -RenderOffScreen if it has no display")
-    slow = f", so drives run slower than real time at {settings.camera.fps:g}" * (rate < 0.9 * settings.camera.fps)
-    return "{}x{} images, at {:.0f} a second{}".format(*size_of(image), rate, slow)
+    width, height = size_of(image)
+    text = f"{width}x{height} images, at {rate:.0f} a second"
+    if rate < 0.9 * settings.camera.fps:
+        text += f", so drives run slower than real time at {settings.camera.fps:g}"
+    return text
 
 
-def _control(source: Simulator) -> str:
-    fastest = max(each.frame.speed_mps or 0 for _ in range(2) for each in _drive(source, Control()))
+def _check_control(source: Simulator) -> str:
+    fastest = max(each.frame.speed_mps or 0 for _ in range(2) for each in _observe(source, Control()))
     if fastest < 1:
         raise UserError(
             "the ego did not move under throttle; it may stand at a red light, or try another carla.vehicle"
         )
-    if (_drive(source, Control(None, 0.0))[-1].frame.speed_mps or 0) > fastest / 2:
+    if (_observe(source, Control(None, 0.0))[-1].frame.speed_mps or 0) > fastest / 2:
         raise UserError("the ego did not slow under the brake; is another client steering it?")
     return f"the ego reached {fastest:.1f} m/s, and braked"
 
 
-def _weather(taken: bool) -> str:
+def _check_weather(taken: bool) -> str:
     if not taken:
         raise UserError("the server ignores weather, as 0.10.0 does; scenarios with rain, fog or night need 0.9.16")
     return "the server takes it"
 
 
-def _bundle(settings: Settings, source: str) -> str:
-    if mismatch := unfitted(simulator_bundle(settings, "carla"), source):
+def _check_bundle(settings: Settings, source: str) -> str:
+    if mismatch := source_mismatch(simulator_bundle(settings, "carla"), source):
         raise UserError(f"{mismatch}; run `drivewatch prepare`")
     return f"{settings.bundle_path} suits this source"

@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 DRIVES = "drives"
 
 
-def _link(settings: Settings) -> Path:
+def _bundle_link(settings: Settings) -> Path:
+    """Returns the settings' bundle path, which must be a symbolic link or not yet exist."""
     link = Path(settings.bundle)
     if not settings.bundle or (link.exists() and not link.is_symlink()):
         raise UserError(
@@ -30,9 +31,9 @@ def _link(settings: Settings) -> Path:
     return link
 
 
-def _survey(settings: Settings) -> tuple[str, str, bool]:
-    """Once the server answers: the mode, the source's name, and whether a running drivewatch owns it."""
-    said = ""
+def _await_server(settings: Settings) -> tuple[str, str, bool]:
+    """Waits for the server. Returns the mode, the source's name, and whether a running drivewatch owns it."""
+    logged = ""
     while True:
         try:
             server = Server.open(settings.carla)
@@ -40,17 +41,22 @@ def _survey(settings: Settings) -> tuple[str, str, bool]:
             owned = not leftovers and find_ego(list(server.world.get_actors()), [EGO_ROLE]) is not None
             return "owner" if owned else mode, source_name(settings, server.map_name), owned
         except (NoFrame, RuntimeError) as error:
-            if said != (said := str(error)):
-                log.info("CARLA: %s", said)
+            if str(error) != logged:
+                logged = str(error)
+                log.info("CARLA: %s", logged)
             time.sleep(1)
 
 
 def prepare_scene(settings: Settings) -> None:
-    """Each map, camera and mode has a folder beside the link, so that going back to one costs nothing."""
-    link, (mode, source, owned) = _link(settings), _survey(settings)
+    """Collects drives and fits a bundle unless there is one, and links the settings' bundle path to it.
+
+    Each map, camera and mode has a folder beside the link, so that going back to one costs nothing.
+    """
+    link = _bundle_link(settings)
+    mode, source, owned = _await_server(settings)
     key = f"{source} {settings.camera.width}x{settings.camera.height} {mode}"
-    home = link.parent / re.sub(r"[^\w.-]+", "-", key)
-    bundle = home / "bundle"
+    folder = link.parent / re.sub(r"[^\w.-]+", "-", key)
+    bundle = folder / "bundle"
     if (bundle / MANIFEST).exists():
         log.info("There is a bundle for %s.", key)
     elif owned:
@@ -58,19 +64,22 @@ def prepare_scene(settings: Settings) -> None:
     else:
         log.info("Preparing a bundle for %s. This happens once, and resumes if it is interrupted.", key)
         fixed = settings.model_copy(update={"carla": settings.carla.model_copy(update={"mode": mode})})
-        jobs = plan_drives(settings, home / DRIVES)
+        jobs = plan_drives(settings, folder / DRIVES)
         record_drives(fixed, {path: scenario for path, scenario in jobs.items() if not path.exists()}, track)
         steps = settings.prepare.steps or None
         log.info("%s", describe_fit(fit_bundle(jobs, bundle, controller=mode == "owner", steps=steps, track=track)))
-    fresh = link.with_name(f".{link.name}.new")
-    fresh.unlink(missing_ok=True)
-    fresh.symlink_to(bundle.relative_to(link.parent))
-    fresh.replace(link)
+    new_link = link.with_name(f".{link.name}.new")
+    new_link.unlink(missing_ok=True)
+    new_link.symlink_to(bundle.relative_to(link.parent))
+    new_link.replace(link)
 
 
 def prepare_objects(settings: Settings) -> None:
-    """From the same drives. It needs no server, so it can run while the scene monitor is already at work."""
-    bundle = _link(settings).resolve()
+    """Adds an object detector to the prepared bundle, fitted on the same drives.
+
+    It needs no server, so it can run while the scene monitor is already at work.
+    """
+    bundle = _bundle_link(settings).resolve()
     if not (bundle / MANIFEST).exists():
         raise UserError("run `drivewatch prepare` first: the detector learns from its drives")
     if has_objects(bundle):

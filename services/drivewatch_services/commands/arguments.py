@@ -35,7 +35,7 @@ def parse_list(text: str) -> list[str]:
 
 
 def parse_stretch(text: str) -> tuple[Path, tuple[float, float] | None]:
-    """DRIVE, or DRIVE@START-END in seconds."""
+    """Parses DRIVE, or DRIVE@START-END in seconds."""
     path, at, span = text.rpartition("@")
     if not at or Path(text).exists() or not Path(path).exists():
         return Path(text), None

@@ -20,6 +20,8 @@ app = typer.Typer()
 
 
 class Method(StrEnum):
+    """The choices of `fit --method`."""
+
     default = "default"
     paper = "paper"
 

@@ -1,4 +1,4 @@
-"""What the groups of commands share."""
+"""The options and helpers that the commands share."""
 
 import functools
 import inspect
@@ -46,7 +46,7 @@ class StrictCommand(TyperCommand):
 
 
 def end_on_sigterm() -> None:
-    """As on Ctrl-C, so that a simulator is left as it was found."""
+    """Makes SIGTERM unwind the stack as Ctrl-C does, so that a simulator is left as it was found."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 

@@ -77,6 +77,7 @@ class Board(Node):
                 self.alarms.appendleft(ListedAlarm(number, episode, self._make_thumbnail(message)))
 
     def _is_shown(self, message: Message) -> bool:
+        """Returns whether a message is about the stream or the vehicle that the page shows, or about none."""
         if self.stream is None or message.topic == HEALTH or message.frame < 0:
             return True
         if isinstance(message, Frame | MonitorVerdict):

@@ -35,6 +35,7 @@ class ChangeLog:
         self.logged: dict[tuple[str, str], str] = {}
 
     def note(self, problem: str, published: Iterable[Message]) -> None:
+        """Takes the node's current problem and the messages that it just published, and logs what changed."""
         if problem != self.problem:
             self.problem = problem
             log.log(logging.WARNING if problem else logging.INFO, "%s", problem or "the problem is over")

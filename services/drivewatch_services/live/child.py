@@ -17,7 +17,10 @@ GRACE_S = 3.0
 
 
 def _follow_launcher(stop: threading.Event, grace_s: float) -> None:
-    """Standard input closes when the launcher is gone, however it died."""
+    """Stops this service when the launcher is gone, by force after `grace_s`.
+
+    Standard input closes then, however the launcher died.
+    """
     os.read(sys.stdin.fileno(), 1)
     stop.set()
     time.sleep(grace_s)
@@ -25,6 +28,7 @@ def _follow_launcher(stop: threading.Event, grace_s: float) -> None:
 
 
 def main() -> None:
+    """Runs the service that the first argument names."""
     stop = stop_on_signals()
     settings = Settings.model_validate_json(sys.stdin.readline())
     spec, log_file = all_services(settings)[sys.argv[1]], os.environ.get(FILE_VARIABLE)

@@ -47,7 +47,10 @@ class ConsoleReporter:
             if isinstance(message, Alarm | HealthAlarm):
                 scene_alarm = message.alarm and message.topic == alarm_topic(SCENE_MONITOR)
                 self._on_change(
-                    message, describe_alarm(message), _STYLES[message.state], self._latest() if scene_alarm else ""
+                    message,
+                    describe_alarm(message),
+                    _STYLES[message.state],
+                    self._latest_latencies() if scene_alarm else "",
                 )
             elif isinstance(message, Command):
                 if not message.dead_man:
@@ -74,9 +77,10 @@ class ConsoleReporter:
         if not self.next_status - STATUS_EVERY_S <= verdict.time < self.next_status:
             self.next_status = (verdict.time // STATUS_EVERY_S + 1) * STATUS_EVERY_S
             speed = "" if self.speed_mps is None else f"{3.6 * self.speed_mps:3.0f} km/h"
-            self._print_at(verdict, f"  {verdict.state:11} {speed}{self._latest()}", "dim")
+            self._print_at(verdict, f"  {verdict.state:11} {speed}{self._latest_latencies()}", "dim")
 
-    def _latest(self) -> str:
+    def _latest_latencies(self) -> str:
+        """Returns the latest latencies as text."""
         return "".join(f"   {name} {values[-1]:4.1f} ms" for name, values in self.latencies_ms.items() if values)
 
     def _on_change(self, message: Message, text: str, style: str, extra: str = "") -> None:

@@ -14,12 +14,17 @@ CLEAR_FOR_S = 0.5
 
 
 def _is_outdated_clear(message: Message, now: float) -> bool:
-    """After a stall of the gateway or the proxy, what was `clear` when it was published may no longer be."""
+    """Returns whether a message is a `clear` status that is too old to pass on.
+
+    After a stall of the gateway or the proxy, what was `clear` when it was published may no longer be.
+    """
     clear = isinstance(message, Status) and message.state == "clear"
     return clear and message.published is not None and now - message.published > CLEAR_FOR_S
 
 
 class Gateway(Node):
+    """Republishes the bus's public topics on a PUB socket for users."""
+
     def __init__(self, address: str) -> None:
         self.socket = bind(open_socket(zmq.PUB, 1000), address, MAX_SUBSCRIPTION_BYTES)
 

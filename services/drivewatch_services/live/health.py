@@ -35,6 +35,7 @@ class Liveness:
         self.beat, self.heard = beat, now
 
     def is_dead(self, now: float) -> bool:
+        """Returns whether the service has been silent for too long without having finished."""
         if self.beat is None:
             return now - self.heard >= START_UP_S
         usual_s = min(SURELY_DEAD_AFTER_S, USUAL_GAPS * max(self.gaps_s, default=0.0))
@@ -49,9 +50,12 @@ class Debouncer:
         self.last_faulty = -math.inf
 
     def update(self, faulty: bool, now: float) -> bool:
+        """Takes whether the fault is present now, and returns whether to report it."""
         recent = now - self.last_faulty < LATE_AGAIN_FOR_S
         self.recurring = recent and (self.recurring or (faulty and not self.faulty))
-        self.faulty, self.last_faulty = faulty, now if faulty else self.last_faulty
+        self.faulty = faulty
+        if faulty:
+            self.last_faulty = now
         return self.recurring or now - self.last_faulty < LATE_FOR_S
 
 
@@ -69,9 +73,11 @@ class Timeliness:
             self.late.append(message.latency_ms > self.spec.budget_ms)
 
     def is_stale(self, now: float) -> bool:
+        """Returns whether an answer is overdue, debounced."""
         return self.stale.update(self.deadlines.overdue(now), now)
 
     def is_over_budget(self, now: float) -> bool:
+        """Returns whether most of the recent answers exceeded the budget, debounced."""
         return self.over_budget.update(sum(self.late) > RECENT_ANSWERS / 2, now)
 
 

@@ -1,4 +1,4 @@
-"""A whole run, told in the terminal."""
+"""Launching a live run, and showing it in the terminal."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from drivewatch_services.live.system import System
 
 
 def launch(settings: Settings) -> None:
-    """Run the whole system until the source ends, Ctrl-C or SIGTERM."""
+    """Runs the whole system until the source ends, Ctrl-C or SIGTERM."""
     reporter, stop = ConsoleReporter(), stop_on_signals()
     with closing(System(settings, stop)) as system:
         system.start(shown_topics(enabled_services(settings)))
@@ -31,11 +31,14 @@ def launch(settings: Settings) -> None:
                 threading.Thread(target=webbrowser.open, args=(settings.dashboard.url,), daemon=True).start()
         while system.running:
             reporter.show(system.poll())
-        # The bridge goes first, and its going is no news.
+        # The bridge is stopped first, so a health alarm about it is not shown.
         reporter.show(message for message in system.end_source() if not isinstance(message, HealthAlarm))
         reporter.sum_up()
 
 
 def _on_a_desktop() -> bool:
-    """Without a display, `webbrowser` would start a text browser in this very terminal."""
+    """Returns whether this is a terminal on a graphical desktop.
+
+    Without a display, `webbrowser` would start a text browser in this very terminal.
+    """
     return sys.stdout.isatty() and (sys.platform == "darwin" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & set(os.environ)))

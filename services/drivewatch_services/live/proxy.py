@@ -1,4 +1,4 @@
-"""The one place where services meet. Users never connect here."""
+"""The XSUB/XPUB proxy through which all services exchange messages. Users never connect to it."""
 
 import threading
 from collections.abc import Callable
@@ -15,6 +15,7 @@ QUEUE_MESSAGES = 200
 
 
 def run_proxy(settings: BusSettings, stop: threading.Event, ready: Callable[[], None]) -> None:
+    """Binds both sockets, calls `ready`, and relays messages until `stop` is set."""
     inlet = bind(open_socket(zmq.XSUB, QUEUE_MESSAGES), settings.publish, MAX_MESSAGE_BYTES)
     outlet = bind(open_socket(zmq.XPUB, QUEUE_MESSAGES), settings.subscribe, MAX_SUBSCRIPTION_BYTES)
 

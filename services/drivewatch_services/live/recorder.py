@@ -14,7 +14,10 @@ FLUSH_S = 0.5
 
 
 class Recorder(Node):
-    """It begins the file with the first frame, so a run that fails to start leaves none."""
+    """Writes every message to an MCAP file, up to a size cap.
+
+    It begins the file with the first frame, so a run that fails to start leaves none.
+    """
 
     def __init__(self, path: Path, max_mb: float) -> None:
         # After a restart the earlier file is still there: it stays as it is, and counts towards the cap.
@@ -25,11 +28,11 @@ class Recorder(Node):
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
         self.path = name
-        self.full = f"the recording ended at its cap of {max_mb:g} MB"
-        self.problem = self.full if self.room_bytes < SCHEMA_BYTES else ""
+        self.cap_message = f"the recording ended at its cap of {max_mb:g} MB"
+        self.problem = self.cap_message if self.room_bytes < SCHEMA_BYTES else ""
         self.writer: RecordingWriter | None = None
         self.flushed = 0.0
-        self.early: Sequence[Message] = []
+        self.early_truth: Sequence[Message] = []
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         if not self.problem:
@@ -45,11 +48,13 @@ class Recorder(Node):
         if self.writer is None:
             first = next((message for message in inbox if isinstance(message, Frame)), None)
             if first is None:
-                self.early = [message for message in (*self.early, *inbox) if isinstance(message, Truth)][-1:]
+                self.early_truth = [message for message in (*self.early_truth, *inbox) if isinstance(message, Truth)][
+                    -1:
+                ]
                 return
-            self.writer, inbox = RecordingWriter(self.path, first.source, self.room_bytes), [*self.early, *inbox]
+            self.writer, inbox = RecordingWriter(self.path, first.source, self.room_bytes), [*self.early_truth, *inbox]
         if not all(map(self.writer.write, inbox)):
-            self.problem = self.full
+            self.problem = self.cap_message
             self.close()
         elif now - self.flushed >= FLUSH_S:
             self.writer.flush()

@@ -24,10 +24,11 @@ from drivewatch_services.live.watchdog import Watchdog
 log = logging.getLogger(__name__)
 IDLE_STEP_S = 0.1
 GIVE_UP_S = 8.0
-"""Beyond the time that a service may spend on one frame. Where there is a launcher, it acts first."""
+"""The watchdog's limit, beyond the time that a service may spend on one frame. A launcher, if any, acts first."""
 
 
 def stop_on_signals() -> threading.Event:
+    """Returns an event that SIGINT and SIGTERM set."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
@@ -59,7 +60,7 @@ def serve(spec: NodeSpec, settings: Settings, stop: threading.Event, on_ready: C
 
 
 def is_outdated(message: Message, now: float, max_age_s: float) -> bool:
-    """Whether a frame, steering value or command is too old to act on. A command to stop never is."""
+    """Returns whether a frame, steering value or command is too old to act on. A command to stop never is."""
     stops = isinstance(message, Command) and not message.speed_share
     return isinstance(message, Frame | Steering) and not stops and now - message.captured > max_age_s
 
@@ -73,6 +74,7 @@ def _loop(
     affinity: CpuAffinity | None,
     watchdog: Watchdog,
 ) -> None:
+    """Steps the node on what arrives, and publishes its output and heartbeats, until it finishes or is stopped."""
     sender = Sender(f"{spec.name}/{secrets.token_hex(4)}")
     next_beat, latest, changes = 0.0, Message(), ChangeLog()
     while not node.finished:

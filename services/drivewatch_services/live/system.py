@@ -24,18 +24,21 @@ log = logging.getLogger(__name__)
 READY_WITHIN_S = 60.0
 FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.5, 16.0
 HUNG_S = 4.0
-"""Beyond the time that a service may spend on one frame."""
+"""The silence after which a service counts as hung, beyond the time that it may spend on one frame."""
 DRAIN_S = 0.3
 POLL_S = 0.11
 
 
 class Child:
+    """One service's process, which is restarted with exponential back-off."""
+
     def __init__(self, spec: NodeSpec, settings: Settings) -> None:
         self.spec, self.settings = spec, settings
         self.back_off_s = FIRST_BACK_OFF_S
         self.start()
 
     def start(self) -> None:
+        """Starts the process, without waiting for it to be ready."""
         self.started = self.heard = time.monotonic()
         self.restart_at: float | None = None
         self.ready_s: float | None = None
@@ -51,6 +54,7 @@ class Child:
         self.listener.start()
 
     def _exchange_lines(self, popen: subprocess.Popen[str]) -> None:
+        """Sends the process its settings, then reads its output for `ready` or an error."""
         assert popen.stdin and popen.stdout
         with suppress(BrokenPipeError), popen.stdin, popen.stdout:
             print(json.dumps(self.settings.model_dump()), file=popen.stdin, flush=True)
@@ -63,10 +67,11 @@ class Child:
 
     @property
     def working(self) -> bool:
+        """Whether the process has become ready, and still runs."""
         return self.ready_s is not None and self.popen.poll() is None
 
-    def ending(self) -> str | None:
-        """How it ended, or None while it runs."""
+    def exit_reason(self) -> str | None:
+        """Returns why the process ended, or None while it runs."""
         if (status := self.popen.poll()) is None:
             return None
         self.listener.join(1)
@@ -78,14 +83,15 @@ class Child:
         self.popen.wait()
 
     def keep_alive(self) -> None:
+        """Restarts an ended process after its back-off, and kills one that takes too long to be ready."""
         now = time.monotonic()
         if self.restart_at is not None:
             if now >= self.restart_at:
                 self.start()
-        elif ending := self.ending():
+        elif reason := self.exit_reason():
             if now - self.started > 2 * LONGEST_BACK_OFF_S:
                 self.back_off_s = FIRST_BACK_OFF_S
-            log.error("%s: %s; restarting in %g s", self.spec.name, ending, self.back_off_s)
+            log.error("%s: %s; restarting in %g s", self.spec.name, reason, self.back_off_s)
             self.restart_at = now + self.back_off_s
             self.back_off_s = min(2 * self.back_off_s, LONGEST_BACK_OFF_S)
         elif self.ready_s is None and now - self.started > READY_WITHIN_S:
@@ -93,6 +99,8 @@ class Child:
 
 
 class System:
+    """Starts, supervises and stops the processes of a live run."""
+
     def __init__(self, settings: Settings, stop: threading.Event) -> None:
         self.settings, self.stop = settings, stop
         self.children: dict[str, Child] = {}
@@ -114,24 +122,30 @@ class System:
     def _await_ready(self) -> None:
         while not self.stop.is_set() and (waiting := [each for each in self.children.values() if each.ready_s is None]):
             for child in waiting:
-                if (ending := child.ending()) and child.ready_s is None:
-                    raise UserError(f"{child.spec.name}: {ending}")
+                if (reason := child.exit_reason()) and child.ready_s is None:
+                    raise UserError(f"{child.spec.name}: {reason}")
                 if time.monotonic() - child.started > READY_WITHIN_S:
                     raise UserError(f"{child.spec.name} was not ready within {READY_WITHIN_S:g} s")
             time.sleep(0.01)
 
     @property
     def running(self) -> bool:
-        """A bridge that was killed is restarted like any service. One that exits has ended, or has met bad input."""
+        """Whether the run goes on. Raises if the bridge exited with an error.
+
+        A bridge that was killed is restarted like any service. One that exits has ended, or has met bad input.
+        """
         if self.stop.is_set():
             return False
         status = self.children[BRIDGE].popen.poll()
         if status is not None and status > 0:
-            raise UserError(f"{BRIDGE}: {self.children[BRIDGE].ending()}")
+            raise UserError(f"{BRIDGE}: {self.children[BRIDGE].exit_reason()}")
         return status != 0
 
     def poll(self) -> list[Message]:
-        """Messages are taken in batches, so that the launcher does not wake with the services on each frame."""
+        """Waits briefly, restarts dead or hung services, and returns the messages that have arrived.
+
+        Messages are taken in batches, so that the launcher does not wake with the services on each frame.
+        """
         assert self.bus
         time.sleep(POLL_S)
         messages = self.bus.receive(0)
@@ -152,20 +166,21 @@ class System:
         return messages
 
     def end_source(self) -> list[Message]:
-        """Stop the bridge, and hand over the answers to its last frames."""
+        """Stops the bridge, and returns the answers to its last frames."""
         assert self.bus
         self._stop([BRIDGE])
         time.sleep(DRAIN_S)
         return self.bus.receive(0)
 
     def close(self) -> None:
-        """The recorder goes after those it records, and the proxy after everyone."""
+        """Stops all services: the recorder after those that it records, and the proxy last."""
         if self.bus:
             self.bus.close()
         for names in (self.children.keys() - {RECORDER, PROXY}, [RECORDER], [PROXY]):
             self._stop(names)
 
     def _stop(self, names: Collection[str]) -> None:
+        """Terminates these services, and kills any that outlasts its grace period."""
         children = [child for name, child in self.children.items() if name in names]
         for child in children:
             child.popen.terminate()

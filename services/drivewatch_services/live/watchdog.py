@@ -19,6 +19,7 @@ class Watchdog:
         threading.Thread(target=self._watch, daemon=True).start()
 
     def feed(self) -> None:
+        """Restarts the countdown."""
         self.unfed_s = 0.0
 
     def _watch(self) -> None:
