@@ -19,14 +19,17 @@ Channels = Literal["bgr", "rgb", "bgra", "rgba", "grey"]
 _TO_BGR = {"rgb": cv2.COLOR_RGB2BGR, "bgra": cv2.COLOR_BGRA2BGR, "rgba": cv2.COLOR_RGBA2BGR, "grey": cv2.COLOR_GRAY2BGR}
 _DEPTHS: dict[str, tuple[int, ...]] = {"bgr": (3,), "rgb": (3,), "bgra": (4,), "rgba": (4,), "grey": ()}
 LONGEST_SIDE = 65_500
-"""Of a JPEG."""
+"""The most pixels that a side of a JPEG can have."""
 
 
 class Monitor:
     """Judges one camera's frames, in order. Its verdicts are those of `drivewatch replay`."""
 
     def __init__(self, bundle: str | Path, *, channels: Channels, fps: float = 20.0, device: Device = "cpu") -> None:
-        """`channels` has no default, since swapped colours would be an alarm that never ends."""
+        """Loads a bundle.
+
+        `channels` has no default, since swapped colours would be an alarm that never ends.
+        """
         if channels not in list(_DEPTHS):
             raise ValueError(f"channels must be one of {', '.join(_DEPTHS)}, not {channels!r}")
         if not isinstance(fps, int | float | np.number) or not 0 < fps < math.inf:
@@ -37,7 +40,10 @@ class Monitor:
         self._frames = 0
 
     def judge(self, image: Image, *, time: float | None = None, speed_mps: float | None = None) -> Verdict:
-        """`time` is in simulation seconds, and counts frames by default. Without a speed, `frozen` is never raised."""
+        """Returns the verdict on the next image.
+
+        `time` is in simulation seconds, and counts frames by default. Without a speed, `frozen` is never raised.
+        """
         expected = f"expected a uint8 {self._channels} image, rows first"
         if not isinstance(image, np.ndarray):
             raise ValueError(f"{expected}; got a {type(image).__name__}, which numpy.asarray can convert")
@@ -53,7 +59,7 @@ class Monitor:
             raise ValueError(explain(error)) from None
         if self._channels != "bgr":
             image = cv2.cvtColor(image, _TO_BGR[self._channels])
-        # Through JPEG, as fitting saw its frames.
+        # The image goes through JPEG, as fitting saw its images.
         fits = same_shape(size_of(image), self._camera)  # else the verdict's `problem` is to give its own size
         frame.jpeg = encode_for(image, self._monitor.read_size if fits else None)
         verdict = self._monitor.assess(frame)
@@ -61,6 +67,6 @@ class Monitor:
         return verdict
 
     def reset(self) -> None:
-        """Begin a new drive."""
+        """Begins a new drive."""
         self._monitor.run_id = None
         self._frames = 0

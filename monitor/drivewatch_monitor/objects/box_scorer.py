@@ -16,6 +16,8 @@ EDGES = ("left", "top", "right", "bottom")
 
 
 class BoxScorer:
+    """Turns a detector's output into checked boxes and suspected misses, by one novelty score."""
+
     def __init__(self, objects: ObjectBundle, score: str) -> None:
         check_fitted(score, objects.manifest)
         self.score, self.rate = SCORES[score], objects.manifest.wrongly_flagged
@@ -26,12 +28,14 @@ class BoxScorer:
         self.names = list(objects.manifest.detector.classes)
 
     def p_values(self, output: DetectorOutput, task: Task) -> Array:
+        """Returns the conformal p-value of each proposal that the task judges."""
         novelty = self.score(output, task, self.fitted[task])
         if not np.isfinite(novelty).all():
             raise ValueError("the detector's outputs are not finite")
         return p_value(self.fitted[task]["calibration"], novelty)
 
     def boxes(self, output: DetectorOutput) -> list[CheckedBox]:
+        """Returns the detections, each flagged if it is likely to be false."""
         return [
             CheckedBox.model_validate(
                 self._fields(output, "boxes", index, p)
@@ -41,10 +45,12 @@ class BoxScorer:
         ]
 
     def misses(self, output: DetectorOutput) -> list[MissedBox]:
+        """Returns the discarded proposals that are likely to be objects, after NMS."""
         p = self.p_values(output, "fn")
         suspect = (p <= self.rate) & undetected(output) & (output.classes[output.subjects("fn")] >= 0)
         indices, p = output.subjects("fn")[suspect], p[suspect]
-        kept = suppress(output["proposals"][indices], 1 - p + output.confidence[indices], 0 * indices, FINAL_NMS)
+        one_class = np.zeros_like(indices)
+        kept = suppress(output["proposals"][indices], 1 - p + output.confidence[indices], one_class, FINAL_NMS)
         return [
             MissedBox.model_validate(self._fields(output, "proposals", indices[n], float(p[n])) | {"cause": "proposal"})
             for n in kept

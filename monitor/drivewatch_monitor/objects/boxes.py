@@ -1,4 +1,4 @@
-"""Boxes are rows of left, top, right and bottom, in pixels."""
+"""Geometry of boxes, which are rows of left, top, right and bottom, in pixels."""
 
 from collections.abc import Iterable
 
@@ -14,6 +14,7 @@ def as_array(boxes: Iterable[Box]) -> Array:
 
 
 def sides(boxes: Array) -> Array:
+    """Returns each box's width and height, kept above zero."""
     return np.asarray(boxes[..., 2:] - boxes[..., :2]).clip(1e-3)
 
 
@@ -28,24 +29,25 @@ def _area(extent: Array) -> Array:
 
 
 def paired_iou(first: Array, second: Array) -> Array:
+    """Returns the IoU of each box in `first` with the matching box in `second`."""
     shared = _shared_area(first, second)
     ratio: Array = shared / (_area(sides(first)) + _area(sides(second)) - shared)
     return ratio
 
 
 def iou(first: Array, second: Array) -> Array:
-    """Intersection over union, with a row for each of the first and a column for each of the second."""
+    """Returns the IoU matrix, with a row for each box in `first` and a column for each in `second`."""
     return paired_iou(first[:, None], second[None])
 
 
 def covered(boxes: Array, covers: Array) -> Array:
-    """For each box, the largest share of it that lies inside one of the covers."""
+    """Returns, for each box, the largest share of it that lies inside one of the covers."""
     share: Array = _shared_area(boxes[:, None], covers[None]).max(1, initial=0) / _area(sides(boxes))
     return share
 
 
 def suppress(boxes: Array, scores: Array, classes: Array, overlap: float) -> Array:
-    """Non-maximum suppression within each class: the indices that remain, best first. Scores are above zero."""
+    """Returns the indices that survive per-class non-maximum suppression, best first. Scores must be positive."""
     if not len(boxes):
         return np.zeros(0, int)
     corner_and_size = np.hstack([boxes[:, :2], sides(boxes)]).tolist()

@@ -25,7 +25,7 @@ EDGE_SHARE = 0.02
 HIDDEN_SHARE = 0.3
 PASSES_OF_GRACE = 2.5
 LONGEST_INTERVAL_S = 1.1
-"""Between two passes of the detector. Over a longer one, boxes cannot be followed, so no doubt could last."""
+"""The longest time between two passes of the detector over which boxes can be followed, so that a doubt can last."""
 MOST_SEVERITY = 2.0
 SLACK_S = 1e-3
 B = TypeVar("B", bound=Box)
@@ -39,7 +39,7 @@ class ObjectChecker(StreamMonitor):
     def __init__(
         self, find: Callable[[], ObjectBundle | None], settings: ObjectSettings, device: Device = "cpu"
     ) -> None:
-        """It stays `starting` for as long as `find` gives no detector."""
+        """Loads the detector that `find` gives. The checker stays `starting` for as long as there is none."""
         super().__init__()
         self.find, self.settings, self.device = find, settings, device
         self.models: tuple[ObjectDetector, BoxScorer] | None = None
@@ -117,7 +117,10 @@ class ObjectChecker(StreamMonitor):
         return ObjectVerdict(**frame.origin(), state=state, severity=severity)
 
     def _vanished(self, boxes: list[CheckedBox], time: float, interval_s: float, size: Size) -> list[MissedBox]:
-        """Tracks that ended mid-image. The others left the image, shrank away or passed behind something."""
+        """Returns a missed box for each established track that ended in mid-image.
+
+        Tracks that left the image, shrank away or passed behind something are dropped.
+        """
         vanished, kept = [], []
         for track in self.followed.tracks:
             if track.seen == time:
@@ -134,7 +137,10 @@ class ObjectChecker(StreamMonitor):
         return vanished
 
     def _matters(self, box: Box, size: Size) -> bool:
-        """A detector is always unsure of what is far away or half out of the image, and that deserves no alarm."""
+        """Returns whether a box is tall enough, and far enough from the image's edge, to raise an alarm.
+
+        A detector is always unsure of what is far away or half out of the image, and that deserves no alarm.
+        """
         tall = box.bottom - box.top >= self.settings.least_height * size[1]
         return tall and not np.any(touches_edge(as_array([box]), size, EDGE_SHARE * size[0]))
 
@@ -143,6 +149,8 @@ class ObjectChecker(StreamMonitor):
 
 
 def checker_for(settings: Settings) -> ObjectChecker:
+    """Returns an object checker that loads its detector from the settings' bundle, once that has one."""
+
     def find() -> ObjectBundle | None:
         folder = settings.bundle_path
         return load_objects(folder, (DETECTOR_MODEL, SCORE_ARRAYS)) if has_objects(folder) else None

@@ -11,7 +11,7 @@ METRICS = ("auroc", "fpr_at_95_tpr", "detection_error", "aupr_in", "aupr_out")
 
 
 def _accepted(novelty: Array, marked: Array, weights: Array) -> tuple[Array, Array]:
-    """The weight of marked and of other subjects under each threshold in turn, from none to all. Ties go together."""
+    """Returns the weight of marked and of other subjects under each threshold, from none to all. Ties go together."""
     order = np.argsort(novelty, kind="stable")
     ends = np.append(np.flatnonzero(np.diff(novelty[order])), len(order) - 1)
     first, second = (np.cumsum((weights * mask)[:, order], axis=1)[:, ends] for mask in (marked, ~marked))
@@ -24,7 +24,10 @@ def _area_under_precision(hits: Array, others: Array) -> Array:
 
 
 def separation(novelty: Array, wrong: Array, weights: Array | None = None) -> dict[str, Array]:
-    """NaN where a row holds no right or no wrong subject."""
+    """Returns each of `METRICS`, which say how well the novelty separates wrong subjects from right ones.
+
+    A value is NaN where its row holds no right or no wrong subject.
+    """
     weights = np.ones((1, len(wrong))) if weights is None else weights
     if not len(wrong):
         return {name: np.full(len(weights), np.nan) for name in METRICS}
@@ -44,7 +47,7 @@ def separation(novelty: Array, wrong: Array, weights: Array | None = None) -> di
 
 
 def match(overlaps: Array, novelty: Array, least_iou: float) -> Array:
-    """Which of one image's detections find an object, each object being found once, by the surest."""
+    """Returns which of one image's detections find an object. Each object is found once, by the least novel."""
     found, free = np.zeros(len(novelty), bool), np.ones(overlaps.shape[1], bool)
     for index in np.argsort(novelty, kind="stable"):
         if (open_overlaps := overlaps[index] * free).max(initial=0) >= least_iou:
@@ -53,7 +56,7 @@ def match(overlaps: Array, novelty: Array, least_iou: float) -> Array:
 
 
 def average_precision(novelty: Array, found: Array, weights: Array, objects: Array, points: int = 11) -> Array:
-    """The mean, over evenly spaced recalls, of the best precision at that recall or beyond."""
+    """Returns the mean, over evenly spaced recalls, of the best precision at that recall or beyond."""
     if not len(found):
         return np.where(objects > 0, 0.0, np.nan)
     hits, others = _accepted(novelty, found, weights)
@@ -63,6 +66,6 @@ def average_precision(novelty: Array, found: Array, weights: Array, objects: Arr
 
 
 def risk_coverage(novelty: Array, wrong: Array) -> tuple[Array, Array]:
-    """Under each threshold: the share of subjects that are kept, and the share of errors among those."""
+    """Returns, for each threshold, the share of subjects that are kept and the share of errors among those."""
     errors, rights = (each[0, 1:] for each in _accepted(novelty, wrong, np.ones((1, len(wrong)))))
     return (errors + rights) / len(wrong), errors / (errors + rights)

@@ -16,18 +16,18 @@ COMBINED, SOFTMAX = "combined", "softmax"
 
 
 def max_softmax(logits: Array, fitted: Fitted) -> Array:
-    """Ranks as −maxᶜ P(c | x)."""
+    """Returns a score that ranks as −maxᶜ P(c | x)."""
     return log_odds_against(logits, logits.argmax(1))
 
 
 def mahalanobis(features: Array, fitted: Fitted) -> Array:
-    """minᶜ (f − μᶜ)ᵀ Σ⁻¹ (f − μᶜ). `means` are whitened already."""
+    """Returns minᶜ (f − μᶜ)ᵀ Σ⁻¹ (f − μᶜ). `means` are whitened already."""
     whitened = features @ fitted["whitening"]
     return np.asarray(np.square(whitened[:, None] - fitted["means"]).sum(2).min(1))
 
 
 def one_class_svm(features: Array, fitted: Fitted) -> Array:
-    """−log Σᵢ αᵢ exp(−γ ‖f − sᵢ‖²), which ranks as the distance beyond the separating plane."""
+    """Returns −log Σᵢ αᵢ exp(−γ ‖f − sᵢ‖²), which ranks as the distance beyond the separating plane."""
     support = fitted["support"]
     distances = np.square(features).sum(1)[:, None] - 2 * features @ support.T + np.square(support).sum(1)
     terms = np.log(fitted["weights"]) - fitted["gamma"] * distances
@@ -35,22 +35,22 @@ def one_class_svm(features: Array, fitted: Fitted) -> Array:
     return np.asarray(-top - np.log(np.exp(terms - top[:, None]).sum(1)))
 
 
-def _entropy(chances: Array) -> Array:
-    return np.asarray(-(chances * np.log(chances + 1e-300)).sum(-1))
+def _entropy(probabilities: Array) -> Array:
+    return np.asarray(-(probabilities * np.log(probabilities + 1e-300)).sum(-1))
 
 
 def predicted_entropy(samples: Array, fitted: Fitted) -> Array:
-    """H[E P(y | x, θ)], over the dropout masks θ."""
+    """Returns H[E P(y | x, θ)], over the dropout masks θ."""
     return _entropy(softmax(samples).mean(1))
 
 
 def mutual_information(samples: Array, fitted: Fitted) -> Array:
-    """H[E P(y | x, θ)] − E H[P(y | x, θ)]."""
+    """Returns H[E P(y | x, θ)] − E H[P(y | x, θ)]."""
     return np.asarray(predicted_entropy(samples, fitted) - _entropy(softmax(samples)).mean(1))
 
 
 def combined(rows: Array, fitted: Fitted) -> Array:
-    """The log odds of an error, from a network with one hidden layer over the signals."""
+    """Returns the log odds of an error, from a network with one hidden layer over the signals."""
     standard = ((rows - fitted["centre"]) / fitted["spread"]).clip(-4, 4)
     hidden = np.tanh(standard @ fitted["inner"] + fitted["inner_bias"])
     return np.asarray(standard @ fitted["direct"] + hidden @ fitted["outer"] + fitted["bias"])
@@ -58,6 +58,8 @@ def combined(rows: Array, fitted: Fitted) -> Array:
 
 @dataclass(frozen=True)
 class Score:
+    """A novelty score: a formula, and the part of the detector's output that it reads."""
+
     title: str
     formula: Callable[[Array, Fitted], Array]
     part: str
@@ -66,9 +68,11 @@ class Score:
     """It reads a second pass over an image that was nudged along a gradient, so it needs torch."""
 
     def source(self, fitted: Fitted) -> str:
+        """Returns the name of the output that the formula reads, which for `early` is the tuned layer."""
         return f"early{int(fitted['layer'])}" if self.part == "early" else self.part
 
     def parts(self, fitted: Fitted, outputs: Collection[str]) -> tuple[str, ...]:
+        """Returns the names of the detector's outputs that the score needs."""
         return signals.parts(outputs) if self.part == "signals" else (self.source(fitted),)
 
     def __call__(self, output: DetectorOutput, task: Task, fitted: Fitted) -> Array:
@@ -95,11 +99,13 @@ SCORES = {
 
 
 def check_known(name: str) -> None:
+    """Raises UserError unless there is a score of this name."""
     if name not in SCORES:
         raise UserError(f"there is no score '{name}'; choose from {', '.join(SCORES)}")
 
 
 def check_fitted(name: str, manifest: ObjectManifest) -> None:
+    """Raises UserError unless the bundle has fitted this score."""
     check_known(name)
     if name in manifest.refused:
         raise UserError(f"this detector cannot give the score '{name}': {manifest.refused[name]}")
@@ -108,5 +114,6 @@ def check_fitted(name: str, manifest: ObjectManifest) -> None:
 
 
 def fitted_part(arrays: Mapping[str, Array], task: Task, name: str) -> dict[str, Array]:
+    """Returns the stored arrays of one task and score, without the prefix of their keys."""
     prefix = f"{task}.{name}."
     return {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}

@@ -14,13 +14,13 @@ SAME_OBJECT_IOU = 0.5
 EDGE_PX = 2
 
 
-def _odds(chance: Array) -> Array:
-    odds: Array = np.log(chance + 1e-4) - np.log(1 + 1e-4 - chance)
+def _log_odds(probability: Array) -> Array:
+    odds: Array = np.log(probability + 1e-4) - np.log(1 + 1e-4 - probability)
     return odds
 
 
-def _misfit(overlap: Array) -> Array:
-    """IoU on a scale that tells 0.9 from 0.95."""
+def _log_iou_gap(overlap: Array) -> Array:
+    """Returns IoU on a logarithmic scale that tells 0.9 from 0.95."""
     return np.asarray(np.log(1.03 - overlap))
 
 
@@ -29,18 +29,21 @@ def touches_edge(boxes: Array, size: tuple[int, int], margin: float = EDGE_PX) -
 
 
 def parts(outputs: Collection[str]) -> tuple[str, ...]:
-    """Which of a detector's outputs the signals read. An assessor tells more than the others, and for less."""
+    """Returns which of a detector's outputs the signals read. An assessor is preferred: it is better and cheaper."""
     return (ASSESSMENT,) if ASSESSMENT in outputs else ("logits_again", "boxes_again", "dropout")
 
 
 def signals(output: DetectorOutput, task: Task) -> Array:
-    """The first three columns are log odds of an object: the head's own, and two second opinions."""
+    """Returns a row of signals for each proposal that the task judges.
+
+    The first three columns are log odds of an object: the head's own, and two second opinions.
+    """
     rows, regions = output.subjects(task), output.regions(task)
     likeliest, overlaps = output["logits"][rows, 1:].argmax(1) + 1, iou(regions, output["boxes"])
     own = -log_odds_against(output["logits"][rows], likeliest).clip(-12, 12)
-    objectness = _odds(output["objectness"][rows])
-    neighbours = _odds(((overlaps > SAME_OBJECT_IOU) * output.confidence).max(1, initial=0))
-    moved = _misfit(paired_iou(output["proposals"][rows], output["boxes"][rows]))
+    objectness = _log_odds(output["objectness"][rows])
+    neighbours = _log_odds(((overlaps > SAME_OBJECT_IOU) * output.confidence).max(1, initial=0))
+    moved = _log_iou_gap(paired_iou(output["proposals"][rows], output["boxes"][rows]))
     if ASSESSMENT in output.parts:
         return np.column_stack([own, output[ASSESSMENT][rows], objectness, neighbours, moved]).astype(np.float32)
 
@@ -58,16 +61,16 @@ def signals(output: DetectorOutput, task: Task) -> Array:
         -log_odds_against(output["logits_again"][rows], likeliest).clip(-12, 12),
         shares @ (output["logits_again"][:, 1:].max(1) - output["logits_again"][:, 0]).clip(-12, 12),
         objectness,
-        _odds(((votes > 1e-3) * output["objectness"]).max(1, initial=0)),
+        _log_odds(((votes > 1e-3) * output["objectness"]).max(1, initial=0)),
         neighbours,
         np.log(extent[:, 1]),
         np.log(extent[:, 0] / extent[:, 1]),
         touches_edge(regions, output.size),
         moved,
-        _misfit(paired_iou(regions, again[rows])),
-        _misfit(paired_iou(regions, voted)),
-        _misfit(paired_iou(regions, shares @ again)),
-        _misfit((overlaps * shares).sum(1)),
+        _log_iou_gap(paired_iou(regions, again[rows])),
+        _log_iou_gap(paired_iou(regions, voted)),
+        _log_iou_gap(paired_iou(regions, shares @ again)),
+        _log_iou_gap((overlaps * shares).sum(1)),
         np.log(spread.max(1, initial=0) + 0.02),
         np.log(votes.sum(1) + 0.1),
         (rivals * output.confidence[detections]).max(1, initial=0),
@@ -82,6 +85,6 @@ def signals(output: DetectorOutput, task: Task) -> Array:
 
 
 def undetected(output: DetectorOutput) -> Array:
-    """Which discarded proposals lie clear of every detection. The others would at most repeat one."""
+    """Returns which discarded proposals lie clear of every detection. The others would at most repeat one."""
     regions, found = output.regions("fn"), output.regions("fp")
     return np.asarray((covered(regions, found) < 0.5) & (iou(regions, found).max(1, initial=0) < 0.2))

@@ -15,12 +15,14 @@ B = TypeVar("B", bound=Box)
 
 @dataclass
 class Track(Generic[B]):
+    """One box followed over time. `born` and `seen` are the times of its first and latest match."""
+
     box: B
     edges: Array
     born: float
     seen: float
     velocity: Array = field(default_factory=lambda: np.zeros(2))
-    """Of its centre, in pixels a second."""
+    """The velocity of its centre, in pixels a second."""
     trusted_s: float = 0.0
     """For how much of its life the checker had no doubt of it."""
 
@@ -29,9 +31,11 @@ class Track(Generic[B]):
         return self.seen - self.born
 
     def expected(self, time: float) -> Array:
+        """Returns the box's edges at this time, assuming constant velocity."""
         return np.asarray(self.edges + np.tile(self.velocity, 2) * (time - self.seen))
 
     def move(self, box: B, edges: Array, time: float) -> None:
+        """Moves the track to a newly matched box, and updates its velocity."""
         if time > self.seen:
             velocity = (edges - self.edges).reshape(2, 2).mean(0) / (time - self.seen)
             self.velocity = (self.velocity + velocity) / 2
@@ -39,6 +43,8 @@ class Track(Generic[B]):
 
 
 class Tracker(Generic[B]):
+    """Matches boxes to tracks greedily by IoU, and forgets tracks that go unseen for `memory_s`."""
+
     def __init__(self, memory_s: float) -> None:
         self.memory_s = memory_s
         self.tracks: list[Track[B]] = []

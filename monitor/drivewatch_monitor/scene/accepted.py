@@ -1,4 +1,4 @@
-"""False alarms that the user has marked as fine, remembered so that their like raises no alarm again."""
+"""False alarms that the user has accepted, remembered so that similar frames raise no alarm again."""
 
 import numpy as np
 
@@ -12,18 +12,23 @@ NOMINAL_DISTANCE = 1.0
 
 
 class Accepted:
-    """A frame that lies close to a centre, and nearer to it than to nominal, has its scores lessened.
+    """Clusters of accepted frames, which lower the scores of similar frames.
+
+    A frame is similar if it lies close to a cluster's centre, and nearer to it than to nominal.
 
     The thresholds stay where they were. So any other shift is caught as before, also on top of an accepted scene.
     """
 
     def __init__(self, centres: Array, allowances: Array) -> None:
-        """Each has a row per centre: an embedding, and how far each unit's score may exceed its usual limit there."""
+        """Takes two arrays with a row per centre.
+
+        `centres` has embeddings, and `allowances` has how far each unit's score may exceed its usual limit there.
+        """
         self.centres, self.allowances = centres.astype(np.float32), allowances.astype(np.float32)
         self.squares = np.square(self.centres).mean(1)
 
     def allowance(self, embedding: Array) -> Array:
-        """What to take off each unit's score. Distances are per feature, as the scene distance is."""
+        """Returns what to subtract from each unit's score. Distances are per feature, as the scene distance is."""
         square = float(np.square(embedding).mean())
         gaps = self.squares + square - 2 * np.einsum("ij,j->i", self.centres, embedding) / len(embedding)
         alike = gaps < min(square, max(ALIKE_WITHIN**2 * square, NOMINAL_DISTANCE**2))
@@ -32,7 +37,10 @@ class Accepted:
 
 
 def accept(earlier: Accepted | None, embeddings: Array, excesses: Array) -> Accepted:
-    """Adds frames, with how far their scores lay over the limits. Centres go to the frames that are covered worst."""
+    """Returns `earlier` with clusters added for these frames, chosen by farthest-point sampling.
+
+    `excesses` says how far each frame's scores lay over the limits.
+    """
     lengths = np.linalg.norm(embeddings, axis=1) + 1e-6
     gaps, owners = np.full(len(embeddings), np.inf), np.zeros(len(embeddings), int)
     for _ in range(MOST_CENTRES):

@@ -22,8 +22,13 @@ EXP_UNDERFLOW = 700.0
 
 
 class AlarmLogic:
+    """Runs each channel's tests on the encoder's scores, and names the factors behind an alarm."""
+
     def __init__(self, scene: Scene, tables: Sequence[Array]) -> None:
-        """`tables` has each unit's sorted calibration scores."""
+        """Sets up the tests of a calibrated scene.
+
+        `tables` has each unit's sorted calibration scores.
+        """
         self.scene = scene
         self.scales = [SurpriseScale(table, unit.tail_scale) for unit, table in zip(scene.units, tables, strict=True)]
         self.name_of = {key: channel.part_of or key for key, channel in scene.channels.items()}
@@ -34,7 +39,7 @@ class AlarmLogic:
         """Forgets all evidence."""
         self.tests = {key: ChannelTests(channel, self.scene.window) for key, channel in self.scene.channels.items()}
         self.groups: dict[str, list[ChannelTests]] = {}
-        """The channels of the detector, and of each factor."""
+        """The channels of the OOD detector, and of each factor."""
         for key, tests in self.tests.items():
             self.groups.setdefault(self.name_of[key], []).append(tests)
         self.shifted: deque[Sequence[float]] = deque(maxlen=NAMING_FRAMES)
@@ -49,13 +54,13 @@ class AlarmLogic:
         """Empty unless there is an alarm."""
 
     def resume(self, alarm: StandingAlarm) -> None:
-        """Carries on the alarm of an earlier life of the monitor."""
+        """Resumes an alarm that was standing when the monitor restarted."""
         for key in self.tests.keys() & set(alarm.fired):
             self.tests[key].resume_alarm()
             self.reasons = [reason for reason in alarm.reasons if reason in self.groups] or [UNKNOWN]
 
     def fired_channels(self) -> list[str]:
-        """The channels that hold the alarm, with `image jump` if the shift of any of them came all at once."""
+        """Returns the channels that hold the alarm, with `image jump` if any one's shift came all at once."""
         fired = [key for key, tests in self.tests.items() if tests.fired]
         return [*fired, IMAGE_JUMP] if any(self.tests[key].jumped for key in fired) else fired
 
@@ -69,7 +74,7 @@ class AlarmLogic:
         for key, tests in self.tests.items():
             tests.update(combined_surprise([surprises[unit] for unit in self.units_of[key]]), ticks, self.clock_s)
         if any(name != OOD_DETECTOR and not any(tests.fired for tests in self.groups[name]) for name in self.fired):
-            # A named shift is over. What it stirred in other channels must not go on holding the alarm.
+            # A named shift is over. The evidence it left in other channels must not go on holding the alarm.
             for tests in self.tests.values():
                 tests.let_go()
         self.fired = [name for name, group in self.groups.items() if any(tests.fired for tests in group)]
@@ -84,19 +89,25 @@ class AlarmLogic:
                 self.warmed_up = not undecided or self.clock_s >= UNDECIDED_START_S
 
     def explain(self, unconfirmed: Collection[str] = ()) -> list[str]:
-        """The reasons for the latest frame. A factor in `unconfirmed` raises the alarm, but does not lend its name."""
+        """Returns the reasons for the latest frame.
+
+        A factor in `unconfirmed` raises the alarm, but is not given as a reason.
+        """
         if not self.fired:
             self.shifted.clear()
             self.reasons = []
         elif not self.reasons or any(tests.fired and tests.rising for tests in self.tests.values()):
             # An alarm that is only draining keeps its reasons: the nominal frames of its last moments explain nothing.
             self.shifted.append(self.scores)
-            named = self._explaining()
+            named = self._explaining_factors()
             self.reasons = [name for name in named if name not in unconfirmed] or [UNKNOWN]
         return self.reasons
 
-    def _explaining(self) -> list[str]:
-        """The factors that account for the shift. A strong shift of one kind also stirs the units of the others."""
+    def _explaining_factors(self) -> list[str]:
+        """Returns the factors that account for the shift.
+
+        These may be fewer than have fired, since a strong shift of one kind also raises the units of the others.
+        """
         strengths: dict[str, float] = {}
         raised, needed, pretrained = set(self.fired), 0.0, self.scene.pretrained
         for unit, scale, value in zip(self.scene.units, self.scales, np.mean(self.shifted, 0).tolist(), strict=True):
@@ -116,7 +127,10 @@ class AlarmLogic:
         return [name for name in factors if strengths.get(name, least) >= least]
 
     def evidence(self) -> dict[str, Evidence]:
-        """For the detector and each factor. The CUSUM is that of the test nearest to firing, on the first's scale."""
+        """Returns the evidence of the OOD detector and of each factor.
+
+        The CUSUM is that of the test nearest to firing, on the scale of the group's first test.
+        """
         found = {}
         for name, group in self.groups.items():
             surprise = combined_surprise([tests.surprise for tests in group])

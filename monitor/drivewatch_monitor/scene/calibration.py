@@ -21,7 +21,7 @@ BUDGET_PER_HOUR = 2.0
 LEAST_BUDGET, MOST_BUDGET = 0.001, 600.0
 LEAST_SURPRISE = 3.0
 PEAK_SHARE = 0.4
-"""Of a test's budget. The rest is for windows whose mean passes the level, though their lasting peak does not."""
+"""The share of a test's budget for lasting peaks. The rest is for windows where only the mean passes the level."""
 
 
 class Floors(NamedTuple):
@@ -44,11 +44,13 @@ FLOORS = {
     "fog" + DISCRIMINANT: Floors(0.052, 0.042),
     "wet weather" + DISCRIMINANT: Floors(0.046, 0.029),
 }
-"""By unit. A near wall looks a little like an occlusion, and a low sun or a dull corner a little like weather."""
+"""Floors by unit. A near wall looks a little like an occlusion, and a low sun or a dull corner like weather."""
 
 
 @dataclass(frozen=True)
 class FittedScene:
+    """The result of fitting the scene monitor: its part of the manifest, and its files by name."""
+
     scene: Scene
     files: dict[str, bytes]
 
@@ -62,7 +64,10 @@ def check_budget(per_hour: float | None) -> None:
 def alarm_scores(
     unit: Unit, stretches: list[Series], table: Array, budget_per_hour: float, window: int
 ) -> tuple[float, float]:
-    """The scores from which a unit's sudden and sustained tests gather evidence. Each test may spend this budget."""
+    """Returns the scores above which a unit's sudden and sustained tests gather evidence.
+
+    Each of the two tests may spend the whole of `budget_per_hour`.
+    """
     floors = FLOORS.get(unit.name, DISCRIMINANT_FLOORS if unit.name.endswith(DISCRIMINANT) else STRENGTH_FLOORS)
     allowed = PEAK_SHARE * budget_per_hour * sum(stretch.hours for stretch in stretches)
     start, rarity = max(tail_start(table), floors.start), math.log(TAIL_SHARE * 3600 / EPISODE_S / budget_per_hour)
@@ -73,7 +78,10 @@ def alarm_scores(
 
 
 def calibrate_to_budget(scene: Scene, held_out: HeldOut, budget_per_hour: float, names: list[str]) -> Scene:
-    """Gives each unit a channel that is part of `names[unit]`. All tests get equal shares of the budget."""
+    """Returns the scene with thresholds that keep a false-alarm budget.
+
+    Each unit gets a channel that is part of `names[unit]`. All tests get equal shares of the budget.
+    """
     units, channels, tables = [], {}, held_out.tables()
     share = budget_per_hour / (2 * len(scene.units))
     for number, (unit, table) in enumerate(zip(scene.units, tables, strict=True)):
@@ -87,7 +95,7 @@ def calibrate_to_budget(scene: Scene, held_out: HeldOut, budget_per_hour: float,
 
 
 def alarmed_frames(logic: AlarmLogic, stretch: Series) -> Array:
-    """Whether the alarm is on at each frame."""
+    """Returns whether the alarm is on at each frame."""
     logic.reset()
     alarmed = np.zeros(len(stretch.scores), bool)
     for frame, scores in enumerate(stretch.scores.tolist()):
@@ -98,11 +106,12 @@ def alarmed_frames(logic: AlarmLogic, stretch: Series) -> Array:
 
 def runs_of(flags: Array) -> list[slice]:
     """Returns the unbroken runs of true values."""
-    return [run for (run,) in ndimage.find_objects(ndimage.label(flags)[0])]
+    labels, _ = ndimage.label(flags)
+    return [run for (run,) in ndimage.find_objects(labels)]
 
 
 def with_alarm_count(scene: Scene, held_out: HeldOut, budget_per_hour: float | None) -> Scene:
-    """Notes how many alarms the finished monitor raises on the held-out footage."""
+    """Returns the scene with a count of the alarms that it raises on the held-out footage."""
     logic, stretches = AlarmLogic(scene, held_out.tables()), held_out.complete()
     false_alarms = FalseAlarms(
         budget_per_hour=budget_per_hour,

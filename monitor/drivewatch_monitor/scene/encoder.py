@@ -32,6 +32,8 @@ class Features(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoding:
+    """An encoder's output for one image, with a nonconformity score per unit."""
+
     scores: Array
     grid: Array | None = None
     """How unfamiliar each cell is, from 0 to 1."""

@@ -29,7 +29,7 @@ MOST_GROWTH, GROWTH_LEVELS = 1.25, 0.3
 """Motion makes a frame differ more from an old one than from the last. Noise does not."""
 LEAST_CONTRAST = 4.0
 MOST_METRES = 1000.0
-"""Between two frames, whatever speed and time they claim."""
+"""The most distance that is counted between two frames, whatever speed and time they claim."""
 
 
 class RepeatedImage:
@@ -51,11 +51,14 @@ class RepeatedImage:
 
 
 class StaleImage:
-    """Fires when frames show what was seen metres ago, but for noise, compression or an overlay. So a loop does too."""
+    """Fires when frames show what was seen metres ago, but for noise, compression or an overlay.
+
+    A looping video also fires it.
+    """
 
     def __init__(self) -> None:
         self.kept = np.zeros((KEPT_FRAMES, THUMBNAIL[1], THUMBNAIL[0]), np.float32)
-        self.outlines = np.zeros((KEPT_FRAMES, self.kept[0, ::3, ::3].size), np.float32)
+        self.subsamples = np.zeros((KEPT_FRAMES, self.kept[0, ::3, ::3].size), np.float32)
         self.kept_at_m = np.full(KEPT_FRAMES, np.inf)
         self.count, self.stage, self.odometer_m = 0, -1, 0.0
         self.stale: deque[float] = deque()
@@ -63,10 +66,10 @@ class StaleImage:
         self.live_frames = 0
         self.fired = False
 
-    def _seen(self, thumbnail: Image, candidates: Image) -> bool:
+    def _seen_before(self, thumbnail: Image, candidates: Image) -> bool:
         if not candidates.any():
             return False
-        distances = np.abs(self.outlines - _outline(thumbnail)).sum(1)
+        distances = np.abs(self.subsamples - _subsample(thumbnail)).sum(1)
         changes = change(thumbnail, self.kept[np.where(candidates, distances, np.inf).argmin()])
         if _shows_motion(changes):
             return False
@@ -82,17 +85,21 @@ class StaleImage:
             slots.append(RECENT_FRAMES + stage % LANDMARKS)
             self.stage = stage
         for slot in slots:
-            self.kept[slot], self.outlines[slot], self.kept_at_m[slot] = thumbnail, _outline(thumbnail), self.odometer_m
+            self.kept[slot], self.subsamples[slot], self.kept_at_m[slot] = (
+                thumbnail,
+                _subsample(thumbnail),
+                self.odometer_m,
+            )
 
     def update(self, thumbnail: Image, seconds: float, metres: float, hazy: bool) -> bool:
         if self.fired:
-            self.live_frames = 0 if self._seen(thumbnail, np.isfinite(self.kept_at_m)) else self.live_frames + 1
+            self.live_frames = 0 if self._seen_before(thumbnail, np.isfinite(self.kept_at_m)) else self.live_frames + 1
             if self.live_frames >= LIVE_FRAMES:
                 self.fired = False
                 self.kept_at_m[:] = np.inf
         elif metres:
             self.odometer_m += metres
-            if not hazy and self._seen(thumbnail, self.kept_at_m <= self.odometer_m - STALE_AFTER_M):
+            if not hazy and self._seen_before(thumbnail, self.kept_at_m <= self.odometer_m - STALE_AFTER_M):
                 self.stale.append(seconds)
             else:
                 self.stale.clear()
@@ -103,8 +110,8 @@ class StaleImage:
         return self.fired
 
 
-def _outline(thumbnail: Image) -> Image:
-    """A few of its pixels, by which the likeliest match is found quickly."""
+def _subsample(thumbnail: Image) -> Image:
+    """Returns a subsample of the pixels, by which the likeliest match is found quickly."""
     return thumbnail[::3, ::3].ravel()
 
 
@@ -113,7 +120,7 @@ def _shows_motion(changes: Image) -> bool:
 
 
 class ResumedFreeze:
-    """Keeps the freeze that an earlier life of the monitor found, for as long as its own first image recurs.
+    """Keeps a freeze that was found before the monitor restarted, while the first image since then recurs.
 
     The car has stopped by now, so the other two rules could not find the freeze again.
     """
@@ -134,20 +141,27 @@ class ResumedFreeze:
 
 
 class FrozenCamera:
+    """Detects a frozen camera, by repeated images and by stale ones."""
+
     def __init__(self, fired_before: Collection[str] = ()) -> None:
-        """`fired_before` has the channels of an alarm that an earlier life of the monitor left standing."""
+        """Sets up the rules. `fired_before` has the channels of an alarm that stood when the monitor restarted."""
         self.repeated, self.stale = RepeatedImage(), StaleImage()
         channel = next((name for name in (REPEATED_IMAGE, STALE_IMAGE) if name in fired_before), None)
         self.resumed = ResumedFreeze(channel) if channel else None
         self.time: float | None = None
 
     def update(self, prepared: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> list[str]:
-        """Returns the rules that fire. They do until the image is seen to live, so that no car drives off blind.
+        """Returns the rules that fire. They fire until the image changes again, so that no car drives off blind.
 
         `hazy` says that another shift hides the fine changes by which a moving image is known.
         """
         # A camera that hangs may repeat its timestamp too, so a clock that does not advance counts as one tick.
-        seconds = 0.0 if self.time is None else time - self.time if time > self.time else TICK_S
+        if self.time is None:
+            seconds = 0.0
+        elif time > self.time:
+            seconds = time - self.time
+        else:
+            seconds = TICK_S
         self.time = time
         moving = speed_mps is not None and abs(speed_mps) > LEAST_SPEED_MPS
         # A black or white image never changes, and is not frozen for that.

@@ -20,21 +20,23 @@ FORMAT_1_SUSTAINED_SHARE = 0.6
 
 @dataclass(frozen=True)
 class HeldOut:
+    """The scores of held-out stretches, and the false alarms that the user has accepted."""
+
     stretches: list[Series]
     accepted: Accepted | None = None
 
     def of_unit(self, unit: int) -> Iterator[Series]:
-        """That unit's column of each stretch that it was not trained on."""
+        """Yields one unit's scores for each stretch that the unit was not trained on."""
         for stretch in self.stretches:
             if np.isfinite(column := stretch.scores[:, unit]).all():
                 yield Series(column, stretch.interval_s)
 
     def complete(self) -> list[Series]:
-        """The stretches that no unit was trained on."""
+        """Returns the stretches that no unit was trained on."""
         return [stretch for stretch in self.stretches if np.isfinite(stretch.scores).all()]
 
     def tables(self) -> list[Array]:
-        """Per unit, its sorted scores; evenly thinned beyond `MAX_TABLE`."""
+        """Returns each unit's sorted scores, evenly thinned to at most `MAX_TABLE`."""
         tables = []
         for unit in range(self.stretches[0].scores.shape[1]):
             scores = np.sort(np.concatenate([stretch.scores for stretch in self.of_unit(unit)]))
@@ -61,7 +63,7 @@ class HeldOut:
 
 @dataclass(frozen=True)
 class Calibration:
-    """What a running monitor needs of it."""
+    """What a running monitor needs of a calibration: thresholds, sorted scores and accepted alarms."""
 
     scene: Scene
     tables: list[Array]
@@ -69,7 +71,7 @@ class Calibration:
 
 
 def table_bytes(tables: list[Array]) -> bytes:
-    """The calibration file of a bundle that keeps only its sorted scores: the paper's method, and format 1."""
+    """Returns the calibration file of a bundle that keeps only sorted scores: the paper's method, and format 1."""
     return arrays_to_bytes({"scores": np.array(tables, np.float32)})
 
 
@@ -83,7 +85,10 @@ def read_calibration(bundle: Bundle) -> Calibration:
 
 
 def _with_sustained_levels(scene: Scene, tables: list[Array]) -> Scene:
-    """Format 1 did not keep its scores in order of time. So the level is put where held-out frames hardly ever were."""
+    """Returns a scene of bundle format 1 with a sustained level for each channel.
+
+    That format does not keep its scores in order of time, so the level is one that held-out frames hardly ever reach.
+    """
     channels = {}
     for name, channel in scene.channels.items():
         rare = [

@@ -35,7 +35,7 @@ class SceneMonitor(StreamMonitor):
         self.latest_frame = -1
 
     def begin_run(self, first: Frame) -> None:
-        """Forgets all evidence, but for an alarm that an earlier life of the monitor left standing."""
+        """Forgets all evidence, except for an alarm that was standing when the monitor restarted."""
         self.logic.reset()
         standing = next((alarm for alarm in first.standing_alarms if alarm.monitor == self.name), None)
         if standing:
@@ -69,10 +69,10 @@ class SceneMonitor(StreamMonitor):
             return Verdict(**frame.origin(), state="unavailable", problem="the encoder's scores are not finite")
         unconfirmed = []
         if encoding.grid is not None and encoding.embedding is not None:
-            lessened = self.accepted.allowance(encoding.embedding) if self.accepted else np.zeros_like(scores)
+            discounts = self.accepted.allowance(encoding.embedding) if self.accepted else np.zeros_like(scores)
             (unit,) = self.logic.units_of[OCCLUSION]
-            lessened[unit] = self._check_occlusion(scores[unit], lessened[unit], small, encoding.grid, frame)
-            scores = scores - lessened
+            discounts[unit] = self._check_occlusion(scores[unit], discounts[unit], small, encoding.grid, frame)
+            scores = scores - discounts
             unconfirmed = [] if self.occlusion.confirmed else [OCCLUSION]
         self.logic.update(scores.tolist(), frame.time)
         reasons = self.logic.explain(unconfirmed)

@@ -7,7 +7,7 @@ from drivewatch.images import Image, resize
 
 THUMBNAIL = (56, 32)
 LEAST_CHANGE, MOST_NOISE = 3.0, 20.0
-"""In grey levels of a thumbnail."""
+"""Bounds on the change that noise explains, in grey levels of a thumbnail."""
 BLOCK = 8
 MOST_GAIN = 1.3
 NOISE_MEANS = 6.0
@@ -15,11 +15,12 @@ NOISE_MEANS = 6.0
 
 
 def thumbnail(prepared: Image) -> Image:
+    """Returns a small grey copy of the encoder's input."""
     return resize(cv2.cvtColor(prepared[..., :3], cv2.COLOR_BGR2GRAY), THUMBNAIL).astype(np.float32)
 
 
 def change(first: Image, second: Image) -> Image:
-    """How far two thumbnails differ, apart from a change of exposure. It has a row of pixels for each block."""
+    """Returns how far two thumbnails differ, apart from a change of exposure, as a row of pixels per block."""
     gain = (cv2.meanStdDev(first)[1].item() + 1) / (cv2.meanStdDev(second)[1].item() + 1)
     difference = first - min(MOST_GAIN, max(1 / MOST_GAIN, gain)) * second
     blocks = np.abs(difference - difference.mean()).reshape(len(first) // BLOCK, BLOCK, -1, BLOCK)
@@ -27,6 +28,9 @@ def change(first: Image, second: Image) -> Image:
 
 
 def beyond_noise(changes: Image) -> Image:
-    """Which changes noise would not explain. Noise is measured in the quiet blocks, since motion would pass for it."""
+    """Returns a mask of the changes that noise would not explain.
+
+    Noise is measured in the quiet blocks, since elsewhere motion would be taken for noise.
+    """
     quiet = np.sort(changes.mean(1))[len(changes) // 4]
     return np.asarray(changes > min(MOST_NOISE, max(LEAST_CHANGE, NOISE_MEANS * quiet)))

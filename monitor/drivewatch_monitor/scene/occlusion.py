@@ -24,7 +24,7 @@ LEAST_OUTLINE, OUTLINED_SHARE, OUTLINE_S = 6.0, 0.7, 0.2
 
 
 class OcclusionCheck:
-    """Looks for an unfamiliar patch that keeps its look and its outline while the image, or the car, moves."""
+    """Looks for an unfamiliar patch that keeps its appearance and outline while the image, or the car, moves."""
 
     def __init__(self) -> None:
         self.frames: deque[tuple[float, Image]] = deque(maxlen=MOST_FRAMES)
@@ -71,7 +71,7 @@ def _square(side: int) -> Image:
 
 
 def _has_outlined_patch(still: Image, stack: Image) -> bool:
-    """Whether a large, even and still patch stands out from most of what surrounds it, in every frame.
+    """Returns whether a large, even and still patch stands out from most of what surrounds it, in every frame.
 
     A dark hillside or a plain wall also has still parts, but they are surrounded by more of the same.
     """

@@ -12,12 +12,14 @@ _LOG_DETAIL = np.round(46 * np.log1p(np.arange(256))).astype(np.uint8)
 
 
 def read_size(camera: Size, input_size: Size) -> Size:
-    """The size at which frames are read, and at which fitting draws its synthetic shifts: no larger than the input."""
+    """Returns the size at which frames are read and synthetic shifts are drawn: no larger than the input."""
     return min(camera[0], input_size[0]), min(camera[1], input_size[1])
 
 
 def plain_input(image: Image, size: Size, method: Method) -> Image:
-    """Small BGR. The default method of bundle format 1 adds two planes of fine detail.
+    """Returns the input of a `PlainEncoder`: a small BGR image.
+
+    The default method of bundle format 1 adds two planes of fine detail.
 
     They are the logs of the second derivatives across and down, at even exposure so that they read alike in the dark.
     """

@@ -32,6 +32,8 @@ ALLOWED_SHARE = 0.5
 
 @dataclass(frozen=True)
 class NominalStretch:
+    """A drive, or a part of one, that the user says is nominal."""
+
     drive: Drive
     seconds: tuple[float, float] | None = None
     """Its start and end. Without them it is the whole drive, which may have no frame that is labelled as a shift."""
@@ -39,15 +41,19 @@ class NominalStretch:
 
 @dataclass(frozen=True)
 class AcceptedAlarm:
+    """An alarm in a nominal stretch, which the recalibrated bundle no longer raises."""
+
     drive: Drive
     start_s: float
     end_s: float
     factors: list[str]
-    """Those that were past their alarm level for most of it."""
+    """The factors that were past their alarm level for most of it."""
 
 
 @dataclass(frozen=True)
 class _Scored:
+    """A nominal stretch with the encoder's output for each frame."""
+
     drive: Drive
     series: Series
     times: Array
@@ -124,12 +130,13 @@ def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: Pr
 
 
 def _limits(scene: Scene, logic: AlarmLogic, share: float) -> Array:
-    """Each unit's score at this share of its sustained level."""
+    """Returns each unit's score at this share of its sustained level."""
     levels = (scene.channels[unit.channel].sustained_level or 0.0 for unit in scene.units)
     return np.array([scale.score_at(share * level) for scale, level in zip(logic.scales, levels, strict=True)])
 
 
 def _widened(alarmed: Array, series: Series) -> Array:
+    """Returns the alarm mask, widened by `MARGIN_S` on each side."""
     return np.asarray(ndimage.maximum_filter1d(alarmed, 1 + 2 * math.ceil(MARGIN_S / series.interval_s)))
 
 

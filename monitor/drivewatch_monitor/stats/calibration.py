@@ -21,7 +21,7 @@ ODD_EXCESS = 3.0
 
 @dataclass(frozen=True)
 class Series:
-    """One unbroken stretch of driving."""
+    """The scores of one unbroken stretch of driving."""
 
     scores: Array
     """A row for each frame. It has NaN for a unit that was trained on the frame."""
@@ -29,6 +29,7 @@ class Series:
 
     @classmethod
     def of(cls, scores: Array, times: Array) -> "Series":
+        """Returns a series whose interval is the mean step between these times, leaving out gaps."""
         steps = np.diff(times)
         steps = steps[(steps > 0) & (steps <= LONGEST_FRAME_S)]
         return cls(scores.astype(np.float64), float(steps.mean()) if len(steps) else TICK_S)
@@ -39,13 +40,19 @@ class Series:
 
 
 def tail_scale(table: Array) -> float:
-    """The exponential through the 90th and 98th percentiles. The top 2% have no say, so odd frames do no harm."""
+    """Returns the scale of the exponential tail through the scores' 90th and 98th percentiles.
+
+    The top 2% are not used, so a few outliers do no harm.
+    """
     spread = float(np.quantile(table, 1 - TAIL_SHARE / 5)) - tail_start(table)
     return max(LEAST_TAIL_SCALE, spread / math.log(5))
 
 
 def lasting_peaks(stretches: Iterable[Series], seconds: float, quantile: float) -> Array:
-    """For each episode, the highest score that lasts: a quantile over this long, and over at least three frames."""
+    """Returns the highest lasting score of each episode.
+
+    A lasting score is a quantile over a window of `seconds`, and of at least three frames.
+    """
     peaks: list[float] = []
     for stretch in stretches:
         frames = min(len(stretch.scores), max(3, round(seconds / stretch.interval_s)))
@@ -56,7 +63,7 @@ def lasting_peaks(stretches: Iterable[Series], seconds: float, quantile: float) 
 
 
 def extrapolate(peaks: Array, allowed: float) -> float:
-    """The score that episodes exceed `allowed` times, on average, in as much footage as gave these peaks.
+    """Returns the score that episodes exceed `allowed` times, on average, in as much footage as gave these peaks.
 
     Peaks over threshold, measured from the median peak: the squares of the k highest exceed that of the next, u, by an
     exponential amount of mean σ, so the score is √(u² + σ log(k / allowed)). Squares give a Gaussian tail. The

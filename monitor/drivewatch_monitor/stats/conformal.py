@@ -1,4 +1,4 @@
-"""The conformal p-value, which both checkers rest on."""
+"""The conformal p-value, which both monitors rest on."""
 
 from typing import Any, TypeVar
 
@@ -8,6 +8,6 @@ Scores = TypeVar("Scores", float, Array)
 
 
 def p_value(calibration: Array, score: Scores) -> Scores:
-    """p = (calibration scores at or above this one + 1) / (N + 1), for sorted calibration scores."""
+    """Returns p = (calibration scores at or above this one + 1) / (N + 1), for sorted calibration scores."""
     p: Any = (len(calibration) + 1 - calibration.searchsorted(score)) / (len(calibration) + 1)
     return p  # type: ignore[no-any-return]

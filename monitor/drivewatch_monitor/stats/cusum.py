@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 @dataclass
 class Cusum:
-    """S ← min(cap, max(0, S + log M − ω)). Without the cap an alarm would outlast its cause by as long as it ran."""
+    """A capped cumulative sum: S ← min(cap, max(0, S + log M − ω)).
+
+    Without the cap, an alarm would outlast its cause by as long as the cause ran.
+    """
 
     drift: float
     cap: float

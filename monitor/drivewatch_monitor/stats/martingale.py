@@ -4,7 +4,7 @@ import math
 
 
 def log_mixture_martingale(total_surprise: float, n: int) -> float:
-    """log M over n p-values, where M = ∫₀¹ ∏ ε pᵢ^(ε−1) dε and `total_surprise` is a = −Σ log pᵢ.
+    """Returns log M over n p-values, where M = ∫₀¹ ∏ ε pᵢ^(ε−1) dε and `total_surprise` is a = −Σ log pᵢ.
 
     M = Σₖ aᵏ n! / (n + 1 + k)!, which converges quickly for a < n + 1. For larger a the same sum is
     n! eᵃ / aⁿ⁺¹ · (1 − Q), where Q = e⁻ᵃ Σₖ₌₀ⁿ aᵏ / k! is at most about a half. Neither form overflows on its side.

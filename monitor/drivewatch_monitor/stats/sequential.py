@@ -25,7 +25,7 @@ FLICKER_FLASHES, FLICKER_GAP_S, LEAST_FLICKER_HOLD_S = 3, 1.1, 0.3
 
 
 def channel_at(level: float, window: int, steps: float) -> Channel:
-    """CUSUM constants under which only a window whose mean surprise is above `level` adds evidence."""
+    """Returns CUSUM constants under which only a window whose mean surprise is above `level` adds evidence."""
     drift = log_mixture_martingale(window * level, window)
     threshold = steps * (log_mixture_martingale(window * level * FRAME_WEIGHT, window) - drift)
     return Channel(drift=drift, threshold=threshold, cap=2 * threshold, max_surprise=level * FRAME_WEIGHT)
@@ -35,7 +35,10 @@ class SequentialTest:
     """A mixture martingale over a window of ticks, and a CUSUM of its logarithm."""
 
     def __init__(self, constants: Channel, window: int, holds: bool = True) -> None:
-        """With `holds`, it stays fired until the CUSUM is back at zero, so that a borderline shift gives one alarm."""
+        """Starts with no evidence.
+
+        With `holds`, the test stays fired until the CUSUM is back at zero, so that a borderline shift gives one alarm.
+        """
         self.constants, self.window, self.holds = constants, window, holds
         self.frames: deque[tuple[float, float]] = deque()
         """The ticks and the capped surprise of each frame in the window."""
@@ -60,7 +63,10 @@ class SequentialTest:
         return self.cusum.value / self.constants.threshold
 
     def update(self, surprise: float, ticks: float, window: int | None = None) -> None:
-        """`window` stands in for the full one while fewer frames than that have been seen."""
+        """Adds a frame that lasted `ticks`.
+
+        `window` replaces the full window's length while fewer frames than that have been seen.
+        """
         surprise = min(surprise, self.constants.max_surprise)
         self.frames.append((ticks, surprise))
         self.ticks += ticks
@@ -76,7 +82,7 @@ class SequentialTest:
 
 
 class SustainedTest(SequentialTest):
-    """A longer window at a lower level, for a moderate shift that lasts."""
+    """A sequential test with a longer window and a lower level, for a moderate shift that lasts."""
 
     def __init__(self, level: float) -> None:
         super().__init__(channel_at(level, SUSTAINED_TICKS, SUSTAINED_STEPS), SUSTAINED_TICKS)
@@ -110,7 +116,10 @@ class FlickerTest:
 
 
 class ChannelTests:
-    """All the tests of one channel. Without a sustained level, as in the paper's method, there is just the first."""
+    """The sudden, sustained and flicker tests of one channel.
+
+    Without a sustained level, as in the paper's method, only the sudden test runs.
+    """
 
     def __init__(self, channel: Channel, window: int) -> None:
         level = channel.sustained_level
@@ -124,7 +133,7 @@ class ChannelTests:
         """The present shift arrived from one frame to the next, or was there from the first."""
 
     def resume_alarm(self) -> None:
-        """Takes up an alarm whose evidence was lost, at its strongest, so that it cannot end sooner for that."""
+        """Resumes an alarm whose evidence was lost, with the strongest evidence, so that it cannot end early."""
         self.sudden.saturate()
         self.frames, self.fired = self.sudden.window, True
         if self.sustained:
@@ -146,7 +155,7 @@ class ChannelTests:
 
     @property
     def progress(self) -> float:
-        """How near to firing it is: above 1 once it has."""
+        """How near the channel is to firing: above 1 once it has fired."""
         if self.sudden.fired or not self.sustained:
             return self.sudden.progress
         return max(self.sudden.progress, self.sustained.progress, 2.0 if self.flicker.fired else 0.0)
@@ -158,6 +167,7 @@ class ChannelTests:
             self.fired = self.sudden.fired or self.flicker.fired
 
     def update(self, surprise: float, ticks: float, clock_s: float) -> None:
+        """Gives one frame's surprise to each test, and updates `fired`."""
         self.frames += 1
         # At a low frame rate a frame still counts as one tick here, so that one odd frame is never an alarm.
         brief = min(1.0, ticks) if self.sustained else 1.0

@@ -10,6 +10,7 @@ TAIL_SHARE = 0.1
 
 
 def tail_start(calibration: Array) -> float:
+    """Returns the 90th percentile of sorted calibration scores, where the exponential tail starts."""
     return float(calibration[int(len(calibration) * (1 - TAIL_SHARE))])
 
 
@@ -31,7 +32,7 @@ class SurpriseScale:
         return self.at_start + (score - self.start) / self.tail_scale
 
     def score_at(self, surprise: float) -> float:
-        """The score that has this surprise, in the tail."""
+        """Returns the score in the tail that has this surprise."""
         return self.start + max(0.0, surprise - self.at_start) * (self.tail_scale or 0.0)
 
 

@@ -28,6 +28,8 @@ NOWHERE = Stretch(0, 0, 0)
 
 @dataclass(frozen=True)
 class TrainingFrame:
+    """A frame's image and labels, with the stretch that it came from."""
+
     image: Image
     steering: float | None
     factors: dict[str, float]
@@ -47,6 +49,8 @@ def split(lengths: list[int], seed: int) -> Split:
 
 
 class Footage:
+    """Reads drives for fitting, split into training and held-out stretches."""
+
     def __init__(self, drives: list[Drive], seed: int, track: ProgressBar) -> None:
         self.drives, self.seed, self.track = drives, seed, track
         self.lengths = [drive.count() for drive in drives]
@@ -67,7 +71,7 @@ class Footage:
             raise UserError(f"the drives hold {found} {what}, and fitting needs at least {least}")
 
     def image(self, drive: Drive, sample: Sample, size: Size | None = None) -> Image:
-        """The sample's image, read as a running monitor reads it: at this size, or else at the camera's."""
+        """Returns the sample's image, read as a running monitor reads it: at this size, or else at the camera's."""
         return read_image(drive, sample, self.camera, size)
 
     def _read(self, stretches: list[Stretch]) -> Iterator[tuple[Stretch, Sample]]:
@@ -86,7 +90,7 @@ class Footage:
     def images(
         self, stretches: list[Stretch], label: str, size: Size | None = None, most: int | None = None
     ) -> Iterator[TrainingFrame]:
-        """The stretches' frames in order: all of them, or a uniform sample of `most`."""
+        """Yields the stretches' frames in order: all of them, or a uniform sample of `most`."""
         total = sum(stretch.stop - stretch.start for stretch in stretches)
         chosen: Container[int] = range(total)
         if most is not None and most < total:
@@ -97,7 +101,7 @@ class Footage:
                 yield TrainingFrame(image, sample.steering, sample.factors, sample.header.time, stretch)
 
     def examples(self, prepare: Callable[[Image], Image], label: str, held_out: bool = False) -> list[TrainingFrame]:
-        """A uniform sample of one side of the split, as large as fits in `MEMORY_BYTES`."""
+        """Returns a uniform sample of one side of the split, as large as fits in `MEMORY_BYTES`."""
         stretches = self.held_out if held_out else self.training
         room = MEMORY_BYTES // prepare(np.zeros((*self.camera[::-1], 3), np.uint8)).nbytes
         examples = list(self._sample(stretches, label, None, room, prepare))
@@ -105,7 +109,7 @@ class Footage:
         return examples
 
     def sample_at(self, size: Size, most: int) -> list[TrainingFrame]:
-        """A uniform sample of both sides of the split, read at this size."""
+        """Returns a uniform sample of both sides of the split, read at this size."""
         examples = list(self._sample(self.stretches, "Reading frames", size, most, lambda image: image))
         for held_out in (False, True):
             self._require_readable(sum((each.stretch in self.held_out) == held_out for each in examples), held_out)
@@ -117,7 +121,7 @@ class Footage:
     def _sample(
         self, stretches: list[Stretch], label: str, size: Size | None, most: int, prepare: Callable[[Image], Image]
     ) -> Iterator[TrainingFrame]:
-        """Prepared examples. The first sample that is taken also gives the thumbnails."""
+        """Yields prepared examples. The first sample that is taken also gives the thumbnails."""
         count = min(most, sum(stretch.stop - stretch.start for stretch in stretches))
         thumbnails = []
         for index, example in enumerate(self.images(stretches, label, size, most)):

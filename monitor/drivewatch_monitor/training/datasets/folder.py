@@ -22,7 +22,10 @@ NAMED_IN_A_NOTE = 10
 
 
 def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
-    """`path` is the folder, or one COCO file in or beside it. Images come in natural order."""
+    """Returns a folder's labelled images, in natural order.
+
+    `path` is the folder, or one COCO file in or beside it.
+    """
     root = path if path.is_dir() else path.parent.parent if path.parent.name == "annotations" else path.parent
     files = _files(root)
     files_by_name: dict[str, list[Path]] = defaultdict(list)
@@ -40,7 +43,7 @@ def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
                     f"{other.file} and {file} both label {image_file}; keep one set of labels in the folder"
                 )
     if orphans:
-        more = f" and {len(orphans) - NAMED_IN_A_NOTE} more" * (len(orphans) > NAMED_IN_A_NOTE)
+        more = f" and {len(orphans) - NAMED_IN_A_NOTE} more" if len(orphans) > NAMED_IN_A_NOTE else ""
         notes.append(f"{path}: labels without an image were left out: {', '.join(orphans[:NAMED_IN_A_NOTE])}{more}")
     if not matched:
         raise UserError(notes[-1] if orphans else f"{path} holds no KITTI, Pascal VOC, YOLO or COCO labels")
@@ -72,7 +75,10 @@ def _files(root: Path) -> list[Path]:
 
 
 def _read(file: Path, expected: bool) -> list[Labels]:
-    """Data sets come with read-me files and lists. A text file that has no image and does not parse is one of those."""
+    """Returns the labels in a file, if it is a label file.
+
+    Data sets come with read-me files and lists. A text file that has no image and does not parse is one of those.
+    """
     reader = READERS.get(file.suffix.lower())
     if reader is None or file.name.lower() in NAME_LISTS:
         return []
@@ -87,7 +93,10 @@ def _read(file: Path, expected: bool) -> list[Labels]:
 
 
 def _find(labels: Labels, files_by_name: dict[str, list[Path]]) -> Path | None:
-    """Of several images with the right name, such as one in `train` and one in `val`, that with the nearest path."""
+    """Returns the image file that the labels belong to, if there is one.
+
+    Of several with the right name, such as one in `train` and one in `val`, it takes that with the nearest path.
+    """
     candidates = next((files_by_name[name.lower()] for name in labels.images if name.lower() in files_by_name), [])
     if len(candidates) < 2:
         return next(iter(candidates), None)
@@ -108,7 +117,10 @@ def _find(labels: Labels, files_by_name: dict[str, list[Path]]) -> Path | None:
 
 
 def _yolo_names(folder: Path, root: Path) -> dict[str, str]:
-    """From the nearest list of names, which for `train/labels` may lie two folders above the one that was given."""
+    """Returns YOLO class names by number, from the nearest list of names.
+
+    For `train/labels`, that list may lie two folders above the one that was given.
+    """
     folder, top = folder.absolute(), root.absolute().parent.parent
     for place in (each for each in (folder, *folder.parents) if each.is_relative_to(top)):
         for file in (*(place / name for name in NAME_LISTS), *sorted(place.glob("*.y*ml"))):

@@ -59,7 +59,7 @@ def read_voc(file: Path) -> list[Labels]:
 
 
 class _CocoPart(BaseModel, coerce_numbers_to_str=True, str_strip_whitespace=True):
-    """Ids are numbers or strings, and one file may mix them."""
+    """The base of a COCO file's models. Ids are numbers or strings, and one file may mix them."""
 
 
 class _CocoImage(_CocoPart):
@@ -114,7 +114,7 @@ def read_coco(file: Path) -> list[Labels]:
 
 
 def read_text_labels(file: Path) -> list[Labels]:
-    """KITTI or YOLO. A KITTI line begins with a name, and a YOLO line with a number."""
+    """Reads a KITTI or YOLO label file. A KITTI line begins with a name, and a YOLO line with a number."""
     rows = [(n, line.split()) for n, line in enumerate(file.read_text(encoding="utf-8-sig").splitlines(), 1)]
     rows = [(number, cells) for number, cells in rows if cells]
     relative = bool(rows) and rows[0][1][0][0].isdigit()

@@ -12,6 +12,8 @@ from drivewatch.messages import DONT_CARE, Box
 
 @dataclass(frozen=True)
 class LabelledImage:
+    """An image file, or its bytes, with its true boxes."""
+
     name: str
     source: Path | bytes
     boxes: list[Box]
@@ -21,10 +23,11 @@ class LabelledImage:
         return self.source.read_bytes() if isinstance(self.source, Path) else self.source
 
     def digest(self) -> int:
-        """Tells this image again under any name."""
+        """Returns a hash of the image's bytes, which identifies it under any name."""
         return int.from_bytes(hashlib.sha256(self._data()).digest()[:7])
 
     def load(self) -> Image:
+        """Decodes the image. Raises UserError if it is unreadable, or not of the size that its labels declare."""
         try:
             image = decode(self._data())
         except ValueError as error:
@@ -42,7 +45,10 @@ Classes = dict[str, list[str]]
 
 
 def parse_classes(text: str) -> Classes:
-    """`vehicle=car+truck,person` is two classes, the first of which also goes by two other names."""
+    """Parses the value of `--classes`.
+
+    `vehicle=car+truck,person` is two classes, the first of which also goes by two other names.
+    """
     classes: Classes = {}
     for part in filter(str.strip, text.split(",")):
         name, _, others = (each.strip() for each in part.partition("="))
@@ -56,9 +62,11 @@ def parse_classes(text: str) -> Classes:
 
 
 def classes_in(images: Iterable[LabelledImage]) -> Classes:
+    """Returns a class for each label in the images, ignoring case."""
     names = {box.label.lower(): box.label for image in images for box in image.boxes if box.label != DONT_CARE}
     return {names[key]: [key] for key in sorted(names)}
 
 
 def class_index(classes: Classes, label: str) -> int | None:
+    """Returns the index of the class that a label stands for, or None."""
     return next((index for index, names in enumerate(classes.values()) if label.lower() in names), None)

@@ -16,7 +16,10 @@ HELD_OUT_ONE_IN = 4
 
 
 def read_labelled(paths: list[Path], notes: list[str]) -> list[LabelledImage]:
-    """`notes` gains a line for whatever was left out or assumed."""
+    """Returns the labelled images of folders and recordings.
+
+    `notes` gains a line for whatever was left out or assumed.
+    """
     images: list[LabelledImage] = []
     recordings = []
     for path in {path.resolve(): path for path in paths}.values():
@@ -40,7 +43,10 @@ def read_labelled(paths: list[Path], notes: list[str]) -> list[LabelledImage]:
 
 
 def split_blocks(images: list[LabelledImage]) -> tuple[list[LabelledImage], list[list[LabelledImage]]]:
-    """Training images, and held-out blocks. Neighbours show the same cars, so a gap lies between the two kinds."""
+    """Returns training images, and held-out blocks of images.
+
+    Neighbouring images show the same cars, so a gap lies between the two kinds.
+    """
     size = max(LEAST_BLOCK, math.ceil(len(images) / BLOCKS))
     split = split_by_blocks([len(images)], size, min(10, size // 10), HELD_OUT_ONE_IN)
     training = [image for stretch in split.training for image in images[stretch.start : stretch.stop]]

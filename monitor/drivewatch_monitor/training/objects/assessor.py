@@ -22,7 +22,7 @@ PROPOSALS, REFINED, SHAKEN = 24, 32, 24
 
 
 class Assessor(nn.Module):
-    """Two logits per box: that its IoU with an object reaches 0.7, and that IoU itself."""
+    """Predicts two logits per box: that its IoU with an object reaches 0.7, and that IoU itself."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -33,16 +33,16 @@ class Assessor(nn.Module):
 
     def forward(self, maps: dict[str, Tensor], boxes: list[Tensor]) -> Tensor:
         body = self.stride8(maps["stride8"]) + functional.interpolate(self.stride16(maps["stride16"]), scale_factor=2.0)
-        meaning = (BODY_SCALE * body + self.merged(maps["merged"])).relu()
+        semantic = (BODY_SCALE * body + self.merged(maps["merged"])).relu()
         edges = (BODY_SCALE * self.stride4(maps["stride4"])).relu()
         wide = [_widened(each) for each in boxes]
-        pooled = (roi_align(meaning, wide, 7, 1 / 8, 1, True), roi_align(edges, wide, 10, 1 / 4, 1, True))
+        pooled = (roi_align(semantic, wide, 7, 1 / 8, 1, True), roi_align(edges, wide, 10, 1 / 4, 1, True))
         logits: Tensor = self.dense(torch.cat([each.flatten(1) for each in pooled], 1))
         return logits
 
 
 def assessor_inputs(model: FasterRCNN) -> dict[str, nn.Module]:
-    """The layers that the model's assessor reads; none if it has no assessor."""
+    """Returns the layers that the model's assessor reads; none if it has no assessor."""
     if not hasattr(model, "assessor"):
         return {}
     body = model.backbone.body
@@ -54,15 +54,18 @@ def _widened(boxes: Tensor) -> Tensor:
     return torch.cat([boxes[:, :2] - margin, boxes[:, 2:] + margin], 1)
 
 
-def _shaken(boxes: Tensor) -> Tensor:
-    """True boxes with their edges moved: a detector is too good on its training images to show many near misses."""
+def _jittered(boxes: Tensor) -> Tensor:
+    """Returns true boxes with their edges moved at random.
+
+    A detector is too good on its training images to give many near misses of its own.
+    """
     boxes = boxes[torch.randint(len(boxes), (SHAKEN,))] if len(boxes) else boxes
     spread = (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2) * (0.03 + 0.17 * torch.rand_like(boxes[:, :1]))
     return boxes + spread * torch.randn_like(boxes)
 
 
 def training_loss(model: FasterRCNN, images: list[Tensor], targets: list[dict[str, Tensor]]) -> Tensor:
-    """The detector's own losses, and the assessor's if it has one. All images have one size."""
+    """Returns the sum of the detector's own losses, and the assessor's if it has one. All images have one size."""
     with capture_outputs((hooked_layers := assessor_inputs(model)) | {"proposed": model.rpn}) as captured:
         loss = torch.stack(list(model(images, targets).values())).sum()
     if not hooked_layers:
@@ -70,10 +73,12 @@ def training_loss(model: FasterRCNN, images: list[Tensor], targets: list[dict[st
     size, boxes, overlaps = (images[0].shape[1], images[0].shape[2]), [], []
     with torch.no_grad():
         best = [each[:REFINED] for each in captured["proposed"][0]]
-        answers = run_head(model, {"0": captured["merged"]}, best, [size] * len(best))
-        refined = answers["boxes"].split(list(map(len, best)))
+        head_outputs = run_head(model, {"0": captured["merged"]}, best, [size] * len(best))
+        refined = head_outputs["boxes"].split(list(map(len, best)))
         for proposed, found, target in zip(best, refined, targets, strict=True):
-            boxes.append(clip_boxes_to_image(torch.cat([proposed[:PROPOSALS], found, _shaken(target["boxes"])]), size))
+            boxes.append(
+                clip_boxes_to_image(torch.cat([proposed[:PROPOSALS], found, _jittered(target["boxes"])]), size)
+            )
             overlaps.append(functional.pad(box_iou(boxes[-1], target["boxes"]), (0, 1)).nan_to_num().amax(1))
     overlap = torch.cat(overlaps)
     wanted = torch.stack([((overlap - RIGHT_IOU) / SOFT_IOU).sigmoid(), overlap], 1)

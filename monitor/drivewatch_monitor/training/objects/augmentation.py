@@ -1,4 +1,4 @@
-"""Other views of a labelled image: mirrored, scaled, stretched, cropped, and in other light and weather."""
+"""Augmenting a labelled image: mirroring, scaling, stretching, cropping, and other light and weather."""
 
 from dataclasses import replace
 
@@ -21,7 +21,10 @@ WEATHERS = (fog, overlays.darken, overlays.brighten, rain, overlays.blur, overla
 def reframe(
     image: Image, truth: TrueBoxes, size: Size, rng: Generator, stretch: float = 0.1
 ) -> tuple[Image, TrueBoxes]:
-    """A window of this size, most often with an object in it. Objects that it cuts too far are ignored."""
+    """Returns a random crop of this size with its true boxes, most often around an object.
+
+    Objects that the crop cuts too far become ignored regions.
+    """
     scale = np.exp(rng.uniform(-0.35, 0.4) + rng.normal(0, stretch) * np.array([1, -1])) * (rng.choice([-1, 1]), 1)
     whole = np.sort([(0, 0), scale * size_of(image)], axis=0)
     if len(truth.boxes) and rng.random() < 0.8:
@@ -43,6 +46,7 @@ def reframe(
 
 
 def relight(image: Image, rng: Generator, weather_share: float) -> Image:
+    """Returns the image with random colour and tone, and with probability `weather_share` a synthetic shift."""
     if rng.random() < 0.5:  # a car of any colour is a car
         hue, saturation, value = cv2.split(cv2.cvtColor(image, cv2.COLOR_BGR2HSV_FULL))
         saturation = cv2.convertScaleAbs(saturation, alpha=rng.uniform(0.3, 1.6))
@@ -58,7 +62,7 @@ def relight(image: Image, rng: Generator, weather_share: float) -> Image:
 
 
 def hide_ignored(image: Image, truth: TrueBoxes) -> Image:
-    """Grey out the regions that may hold unlabelled objects, so that training does not take those for background."""
+    """Greys out the regions that may hold unlabelled objects, so that training does not take them for background."""
     hidden = image.copy()
     for left, top, right, bottom in truth.ignored.clip(0).round().astype(int):
         hidden[top:bottom, left:right] = GREY

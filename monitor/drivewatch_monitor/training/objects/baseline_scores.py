@@ -20,10 +20,10 @@ RIDGE = 1e-3
 
 
 def fit_mahalanobis(features: Array, classes: Array, ridge: float = RIDGE) -> dict[str, Array]:
-    """Class means and one tied covariance. The ridge keeps it invertible where some units never fire."""
-    labels, places = np.unique(classes, return_inverse=True)
+    """Fits class means and one tied covariance. The ridge keeps it invertible where some features are constant."""
+    labels, class_indices = np.unique(classes, return_inverse=True)
     means = np.array([features[classes == label].mean(0, dtype=np.float64) for label in labels])
-    deviations = features - means[places]
+    deviations = features - means[class_indices]
     whitening = whitening_matrix(deviations, ridge * np.square(deviations).mean() + 1e-12)
     return {"whitening": whitening.astype(np.float32), "means": (means @ whitening).astype(np.float32)}
 
@@ -35,13 +35,16 @@ def fit_svm(features: Array, nu: float) -> dict[str, Array]:
     return {name: np.asarray(value, np.float32) for name, value in arrays.items()}
 
 
-def _best(novelties: Iterable[Array], wrong: Array) -> int:
-    """By AUROC. Where the held-out images hold no error to tune on, the first."""
+def _best_by_auroc(novelties: Iterable[Array], wrong: Array) -> int:
+    """Returns the index of the candidate with the highest AUROC.
+
+    Where the held-out images hold no error to tune on, that is the first.
+    """
     return int(np.argmax([np.nan_to_num(separation(novelty, wrong)["auroc"][0]) for novelty in novelties]))
 
 
 def tune_svm(score: Score, right: Table, held_out: Table) -> dict[str, Array]:
-    """Over ν, and for the early-layer score over the layers too."""
+    """Fits one-class SVMs over ν, and for the early-layer score over the layers too, and returns the best."""
     candidates = [
         fit_svm(right[part], nu)
         | ({"layer": np.array(int(part.removeprefix("early")))} if score.part == "early" else {})
@@ -50,14 +53,17 @@ def tune_svm(score: Score, right: Table, held_out: Table) -> dict[str, Array]:
         for nu in NUS
     ]
     return candidates[
-        _best((one_class_svm(held_out[score.source(each)], each) for each in candidates), held_out["wrong"])
+        _best_by_auroc((one_class_svm(held_out[score.source(each)], each) for each in candidates), held_out["wrong"])
     ]
 
 
 def tune_epsilon(
     instrumented: InstrumentedDetector, views: Iterator[View], task: Task, score: Score, fitted: Fitted
 ) -> float:
-    """ε = 0 is left out of the thesis's 21 values: it would repeat the score that has no perturbation."""
+    """Returns the size of perturbation, ε, that gives the highest AUROC.
+
+    ε = 0 is left out of the thesis's 21 values: it would repeat the score that has no perturbation.
+    """
     novelties, wrong = [], []
     for view in views:
         output = instrumented.detect(view.image)
@@ -65,4 +71,4 @@ def tune_epsilon(
         passes = np.array(list(perturbed_novelty(instrumented, view.image, output, task, score, fitted, EPSILONS[1:])))
         novelties.append(passes[:, result.counted])
         wrong.append(result.wrong[result.counted])
-    return float(EPSILONS[1 + _best(np.hstack(novelties), np.concatenate(wrong))])
+    return float(EPSILONS[1 + _best_by_auroc(np.hstack(novelties), np.concatenate(wrong))])

@@ -18,7 +18,10 @@ MOST_PLAIN_BACKGROUND = 8000
 
 
 def fit_combined(table: Table, task: Task, seed: int) -> dict[str, Array]:
-    """Targets are soft around the IoU of 0.7, so that the few errors are not all that it learns from."""
+    """Fits the combined score's network, and returns its arrays.
+
+    Targets are soft around the IoU of 0.7, so that the few errors are not all that it learns from.
+    """
     rng = np.random.default_rng(seed)
     plain = (table["overlap"] < 0.3) & (task == "fn")
     table = select(table, ~plain | (rng.random(len(plain)) * plain.sum() < MOST_PLAIN_BACKGROUND))
@@ -40,9 +43,11 @@ def fit_combined(table: Table, task: Task, seed: int) -> dict[str, Array]:
         optimiser.zero_grad()
         hidden = (standard @ weights["inner"] + weights["inner_bias"]).tanh()
         odds = standard @ weights["direct"] + hidden @ weights["outer"] + weights["bias"]
-        misfit = functional.binary_cross_entropy_with_logits(odds, targets, reduction="sum") / max(1, len(rows))
-        size = sum(each.square().sum() for each in (weights["inner"], weights["outer"], weights["direct"] - prior))
-        total = misfit + (PENALTY[task] + 2 / (1 + len(rows))) * size
+        cross_entropy = functional.binary_cross_entropy_with_logits(odds, targets, reduction="sum") / max(1, len(rows))
+        squared_norm = sum(
+            each.square().sum() for each in (weights["inner"], weights["outer"], weights["direct"] - prior)
+        )
+        total = cross_entropy + (PENALTY[task] + 2 / (1 + len(rows))) * squared_norm
         total.backward()
         return total
 
@@ -52,7 +57,7 @@ def fit_combined(table: Table, task: Task, seed: int) -> dict[str, Array]:
 
 
 def out_of_fold(fitting: Table, scored: Table, task: Task, seed: int) -> Array:
-    """The score of each row under a fit that has not seen its block."""
+    """Returns the score of each row under a fit that has not seen its block."""
     novelty = np.zeros(len(scored["block"]))
     for block in np.unique(scored["block"]):
         rows = scored["block"] == block

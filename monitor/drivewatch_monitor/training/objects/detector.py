@@ -34,7 +34,10 @@ def device() -> torch.device:
 def train_detector(
     architecture: str, images: list[LabelledImage], classes: Classes, steps: int, seed: int, track: ProgressBar
 ) -> tuple[DetectorSpec, FasterRCNN]:
-    """On windows around the objects: most of a road pixels is sky and asphalt, which teach little."""
+    """Trains a detector from an ImageNet backbone.
+
+    It trains on crops around the objects, since most of a road image is sky and asphalt, which teach little.
+    """
     torch.manual_seed(seed)
     rng = np.random.default_rng(seed)
     model = networks.build(architecture, len(classes) + 1, pretrained=True).to(device()).train()
@@ -48,16 +51,17 @@ def train_detector(
         origin=f"timm/{networks.IMAGENET[architecture]}",
     )
     truths = [TrueBoxes.of(image.boxes, classes) for image in images]
-    chances = np.array([0.3 + np.sqrt(len(truth.boxes)) for truth in truths])
+    sampling_weights = np.array([0.3 + np.sqrt(len(truth.boxes)) for truth in truths])
     trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    groups = [[w for name, w in trained.items() if name.startswith("backbone.body") == is_body] for is_body in (1, 0)]
-    optimiser = torch.optim.AdamW([{"params": group} for group in groups], weight_decay=0.05)
+    body = [weight for name, weight in trained.items() if name.startswith("backbone.body")]
+    rest = [weight for name, weight in trained.items() if not name.startswith("backbone.body")]
+    optimiser = torch.optim.AdamW([{"params": body}, {"params": rest}], weight_decay=0.05)
     rates = [LEARNING_RATE[architecture] * share for share in (BACKBONE_RATE_SHARE, 1)]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, total_steps=steps, pct_start=0.1)
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(1 - min(1, 20 / steps)))
     for _ in track(range(steps), "Training the detector", steps):
         batch, targets = [], []
-        for index in rng.choice(len(images), BATCH, p=chances / chances.sum()):
+        for index in rng.choice(len(images), BATCH, p=sampling_weights / sampling_weights.sum()):
             pixels, scale = scaled(images[index].load(), detector)
             pixels, truth = reframe(pixels, truths[index].moved(scale, np.zeros(2)), WINDOW[architecture], rng)
             pixels = relight(hide_ignored(pixels, truth), rng, weather_share=0.25)
@@ -79,7 +83,7 @@ def train_detector(
 def adopt_detector(
     architecture: str, checkpoint: Path | None, output_names: list[str], classes: Classes
 ) -> tuple[DetectorSpec, FasterRCNN]:
-    """A trained torchvision model. Its outputs are matched to the classes by name."""
+    """Loads a trained torchvision model, and matches its outputs to the classes by name."""
     if checkpoint is None:
         state, output_names = networks.coco_weights(architecture)
     else:

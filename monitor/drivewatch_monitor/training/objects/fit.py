@@ -34,16 +34,19 @@ NO_DROPOUT = "its head has no dropout layers to sample"
 
 @dataclass(frozen=True)
 class Plan:
+    """The images and options with which scores are fitted."""
+
     training: list[LabelledImage]
     blocks: list[list[LabelledImage]]
     scores: list[str]
-    """Those asked for; none asks for all that the detector supports."""
+    """The scores asked for. An empty list asks for all that the detector supports."""
     views: int
     wrongly_flagged: float
     seed: int
 
 
 def fit_scores(detector: DetectorSpec, model: FasterRCNN, plan: Plan, track: ProgressBar) -> ObjectBundle:
+    """Fits and calibrates the novelty scores of a detector, and returns the bundle's `objects` part."""
     instrumented, rng = InstrumentedDetector(detector, model), np.random.default_rng(plan.seed)
     refused = {
         name: NO_DROPOUT for name, s in SCORES.items() if s.part == "dropout" and s.part not in instrumented.outputs
@@ -112,7 +115,7 @@ def _check_supported(plan: Plan, refused: dict[str, str]) -> None:
 def _right_answers(
     instrumented: InstrumentedDetector, plan: Plan, parts: list[str], track: ProgressBar
 ) -> dict[Task, Table]:
-    """True positives, and 5% of the true negatives."""
+    """Returns tables of the training images' true positives, and of 5% of their true negatives."""
     rng = np.random.default_rng(plan.seed)
     chosen = rng.permutation(len(plan.training))[:MOST_TRAINING_IMAGES].tolist()
     views = track(
@@ -123,16 +126,16 @@ def _right_answers(
 
 
 def _calibration(novelty: Array, table: Table, task: Task, held_out: list[tuple[LabelledImage, int]]) -> Array:
-    """Sorted scores of what should not be flagged: each right box, or each image's oddest patch of background.
+    """Returns the sorted scores of what should pass: each right box, or each image's most novel background patch.
 
     Every image has dozens of discarded proposals, so a rate per proposal would flag some in every frame.
     """
     should_pass = table["should_pass"]
     if task == "fp":
         return np.sort(novelty[should_pass])
-    oddest = np.full(len(held_out), -np.inf)
-    np.maximum.at(oddest, table["image"][should_pass], novelty[should_pass])
-    return np.sort(oddest)
+    highest = np.full(len(held_out), -np.inf)
+    np.maximum.at(highest, table["image"][should_pass], novelty[should_pass])
+    return np.sort(highest)
 
 
 def _tuned(arrays: Fitted) -> dict[str, float]:

@@ -13,16 +13,16 @@ from torchvision.ops import clip_boxes_to_image
 
 @contextmanager
 def capture_outputs(modules: dict[str, nn.Module]) -> Iterator[dict[str, Any]]:
-    """The first output of each module."""
+    """Yields a dict that receives the first output of each module, by name."""
     outputs: dict[str, Any] = {}
 
-    def tap(name: str, module: nn.Module) -> RemovableHandle:
+    def add_hook(name: str, module: nn.Module) -> RemovableHandle:
         def keep(_: nn.Module, __: object, output: object) -> None:
             outputs.setdefault(name, output)
 
         return module.register_forward_hook(keep)
 
-    handles = [tap(name, module) for name, module in modules.items()]
+    handles = [add_hook(name, module) for name, module in modules.items()]
     try:
         yield outputs
     finally:
@@ -33,7 +33,10 @@ def capture_outputs(modules: dict[str, nn.Module]) -> Iterator[dict[str, Any]]:
 def run_head(
     model: FasterRCNN, maps: dict[str, Tensor], regions: list[Tensor], sizes: list[tuple[int, int]]
 ) -> dict[str, Tensor]:
-    """A row per region, of images of one size. Its box is for its likeliest class other than the background."""
+    """Runs the box head on regions of images of one size, and returns a row per region.
+
+    A region's box is that of its likeliest class other than the background.
+    """
     heads = model.roi_heads
     features = heads.box_head(heads.box_roi_pool(maps, regions, sizes))
     logits, offsets = heads.box_predictor(features)

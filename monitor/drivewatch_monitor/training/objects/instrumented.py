@@ -24,14 +24,16 @@ PLAIN = ("proposals", "objectness", "logits", "boxes")
 
 
 def as_input(image: Tensor) -> Tensor:
-    """From BGR bytes to RGB in [0, 1], channels first."""
+    """Converts BGR bytes to RGB in [0, 1], channels first."""
     return image.permute(2, 0, 1)[[2, 1, 0]].float() / 255
 
 
 class InstrumentedDetector(nn.Module):
-    """Its outputs, each with a row per proposal:
+    """Runs a Faster R-CNN and returns its inner outputs.
 
-    - `proposals`, `objectness`: the region proposal network's boxes and their chances
+    Its outputs, each with a row per proposal:
+
+    - `proposals`, `objectness`: the region proposal network's boxes and their probabilities
     - `logits`, `boxes`: the head's classes, and its refined box for the likeliest that is not background
     - `fc`, `features`: the head's first dense layer, and its last before the logits
     - `rpn`, `earlyN`: the mean over the region of the proposal network's convolution, and of backbone layer N
@@ -41,7 +43,7 @@ class InstrumentedDetector(nn.Module):
     """
 
     def __init__(self, detector: DetectorSpec, model: FasterRCNN, extras: Collection[str] | None = None) -> None:
-        """`extras` names the outputs wanted beyond `PLAIN`; None is all that the model has."""
+        """Wraps a model. `extras` names the outputs wanted beyond `PLAIN`; None is all that the model has."""
         super().__init__()
         self.detector, self.model = detector, model
         head, stages = model.roi_heads.box_head, list(model.backbone.body.children())
@@ -69,11 +71,12 @@ class InstrumentedDetector(nn.Module):
         return torch.device(self.model.roi_heads.box_predictor.cls_score.weight.device)
 
     def maps(self, padded: Tensor) -> dict[str, Tensor]:
+        """Returns the backbone's feature maps by name."""
         maps = self.model.backbone(padded)
         return {"0": maps} if isinstance(maps, Tensor) else dict(maps)
 
     def classify(self, pixels: Tensor, proposals: Tensor) -> dict[str, Tensor]:
-        """The head's outputs for given proposals. Gradients flow back to the pixels."""
+        """Returns the head's outputs for given proposals. Gradients flow back to the pixels."""
         images, _ = self.model.transform([pixels])
         return run_head(self.model, self.maps(images.tensors), [proposals], images.image_sizes)
 
@@ -87,7 +90,7 @@ class InstrumentedDetector(nn.Module):
             per_level = [level.shape[1] * level.shape[2] * level.shape[3] for level in objectness]
             objectness, offsets = concat_box_prediction_layers(objectness, offsets)
             candidates = rpn.box_coder.decode_single(offsets, anchors[0])[None]
-            (proposals,), (chances,) = rpn.filter_proposals(candidates, objectness, images.image_sizes, per_level)
+            (proposals,), (probabilities,) = rpn.filter_proposals(candidates, objectness, images.image_sizes, per_level)
             # One spare region, cut off again below: ONNX Runtime cannot take an image without any through the head.
             proposals = torch.cat([proposals, proposals.new_tensor([[0, 0, 1, 1]])])
             parts = run_head(self.model, maps, [proposals], images.image_sizes)
@@ -108,7 +111,7 @@ class InstrumentedDetector(nn.Module):
             for layer in self.tail:
                 values = values * self.masks[next(masks)] if isinstance(layer, nn.Dropout) else layer(values)
             parts["dropout"] = self.model.roi_heads.box_predictor.cls_score(values)
-        return tuple(chances if name == "objectness" else parts[name][:-1] for name in self.outputs)
+        return tuple(probabilities if name == "objectness" else parts[name][:-1] for name in self.outputs)
 
     @torch.no_grad()
     def detect(self, image: Image) -> DetectorOutput:
@@ -117,7 +120,7 @@ class InstrumentedDetector(nn.Module):
         return DetectorOutput(self.detector, size_of(image), scale, dict(zip(self.outputs, values, strict=True)))
 
     def to_onnx(self, example: Image) -> bytes:
-        """With the tracing exporter: the newer one cannot follow the proposal network's filtering."""
+        """Exports the model to ONNX by tracing. The newer exporter cannot follow the proposal network's filtering."""
         file, image = io.BytesIO(), torch.from_numpy(scaled(example, self.detector)[0])[None]
         axes = {IMAGE_INPUT: {1: "height", 2: "width"}} | {name: {0: "proposals"} for name in self.outputs}
         with warnings.catch_warnings(action="ignore"), torch.no_grad():

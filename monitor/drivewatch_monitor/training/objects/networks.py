@@ -56,7 +56,10 @@ class SmallBackbone(nn.Module):
 
 
 def _fold_batch_norms(net: nn.Module) -> None:
-    """Batches are too small for batch norm to learn from, and a frozen one is cheaper as part of its convolution."""
+    """Folds each batch norm into the convolution before it.
+
+    Batches are too small for batch norm to learn from, and a frozen one is cheaper as part of its convolution.
+    """
     for block in list(net.modules()):
         children = list(block.named_children())
         for (conv_name, conv), (norm_name, norm) in zip(children, children[1:], strict=False):  # noqa: RUF007
@@ -91,7 +94,7 @@ def _small(outputs: int, pretrained: bool) -> FasterRCNN:
 
 
 def _vgg16(outputs: int, pretrained: bool) -> FasterRCNN:
-    """As in the thesis: VGG16 without its last pooling, and its two dense layers with dropout as the head."""
+    """Builds the thesis's detector: VGG16 without its last pooling, and its two dense layers with dropout as head."""
     net = timm.create_model(IMAGENET[VGG16], pretrained=pretrained)
     backbone = nn.Sequential(OrderedDict(body=nn.Sequential(*list(net.get_submodule("features").children())[:30])))
     backbone.out_channels = 512  # type: ignore[assignment]
@@ -113,7 +116,10 @@ def _vgg16(outputs: int, pretrained: bool) -> FasterRCNN:
 
 
 def build(architecture: str, outputs: int, pretrained: bool = False) -> FasterRCNN:
-    """`outputs` counts the background. `pretrained` downloads the backbone's ImageNet weights."""
+    """Builds a Faster R-CNN of this architecture.
+
+    `outputs` counts the background. `pretrained` downloads the backbone's ImageNet weights.
+    """
     if architecture in TORCHVISION:
         model = models.get_model(architecture, weights=None, weights_backbone=None, num_classes=outputs)
         model.transform = Unscaled(model.transform.min_size, model.transform.max_size, MEAN, STD)
@@ -129,7 +135,7 @@ def build(architecture: str, outputs: int, pretrained: bool = False) -> FasterRC
 
 
 def coco_weights(architecture: str) -> tuple[dict[str, Tensor], list[str]]:
-    """torchvision's own weights, which it downloads once, and the names of their classes."""
+    """Returns torchvision's own weights, which it downloads once, and the names of their classes."""
     weights = models.get_model_weights(architecture).DEFAULT
     try:
         state = dict(weights.get_state_dict(weights_only=True))
@@ -146,7 +152,10 @@ def coco_classes(architecture: str) -> list[str]:
 
 
 def read_checkpoint(path: Path) -> dict[str, Tensor]:
-    """Tensors alone: code in the file is never run. A state dict may be wrapped as training scripts save it."""
+    """Returns the state dict in a checkpoint, which may be wrapped as training scripts save it.
+
+    Only tensors are read: code in the file is never run.
+    """
     try:
         with torch.serialization.safe_globals([argparse.Namespace]):
             state = torch.load(path, map_location="cpu", weights_only=True)
@@ -165,10 +174,12 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
 
 
 def output_count(state: dict[str, Tensor]) -> int:
+    """Returns how many classes a state dict has, counting the background."""
     return len(state[_CLASS_BIAS])
 
 
 def restore(architecture: str, state: dict[str, Tensor]) -> FasterRCNN:
+    """Returns a frozen model of this architecture with these weights."""
     model = build(architecture, output_count(state))
     if architecture == SMALL and not any(key.startswith("assessor.") for key in state):
         del model.assessor  # a stored bundle may have none

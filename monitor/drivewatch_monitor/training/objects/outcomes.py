@@ -20,7 +20,7 @@ NEAR_MISS, LOOK_ALIKE, BACKGROUND = KINDS = ("near miss", "output-alike", "backg
 
 @dataclass(frozen=True)
 class Outcomes:
-    """A row for each of a task's subjects in one output."""
+    """The true labels of one image's proposals, with a row for each that a task judges."""
 
     overlap: Array
     """IoU with the nearest true box: of its own class for a detection, of any for a discarded proposal."""
@@ -32,12 +32,13 @@ class Outcomes:
 
 
 def class_overlaps(boxes: Array, classes: Array, truth: TrueBoxes) -> Array:
+    """Returns the IoU of each box with each true box, or zero where their classes differ."""
     overlaps: Array = iou(boxes, truth.boxes) * (classes[:, None] == truth.classes)
     return overlaps
 
 
 def outcomes(output: DetectorOutput, task: Task, truth: TrueBoxes, rng: Generator) -> Outcomes:
-    """`truth` is in the output's pixels."""
+    """Labels each proposal that the task judges as right or wrong. `truth` is in the output's pixels."""
     regions = output.regions(task)
     overlaps = (
         class_overlaps(regions, output.classes[output.detections], truth) if task == "fp" else iou(regions, truth.boxes)
@@ -53,7 +54,7 @@ def outcomes(output: DetectorOutput, task: Task, truth: TrueBoxes, rng: Generato
 
 
 def false_positive_kinds(output: DetectorOutput, truth: TrueBoxes) -> Array:
-    """What each detection lies on: an object of its class, an object of another, or neither."""
+    """Returns what each detection lies on: an object of its class, an object of another, or neither."""
     boxes = output.regions("fp")
     own = class_overlaps(boxes, output.classes[output.detections], truth).max(1, initial=0)
     any_class = iou(boxes, np.vstack([truth.boxes, truth.others])).max(1, initial=0)

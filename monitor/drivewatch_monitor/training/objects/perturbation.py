@@ -32,7 +32,7 @@ def perturbed_novelty(
     fitted: Fitted,
     epsilons: Sequence[float],
 ) -> Iterator[Array]:
-    """For each ε, the score at x − ε sign(∇ₓ loss), with the loss summed over the image's subjects.
+    """Yields, for each ε, the score at x − ε sign(∇ₓ loss), with the loss summed over the image's subjects.
 
     The first pass's proposals are kept: on the nudged image the proposal network would find others.
     """
@@ -40,9 +40,8 @@ def perturbed_novelty(
     if not len(proposals):
         yield from (np.zeros(0) for _ in epsilons)
         return
-    pixels = as_input(
-        torch.from_numpy(scaled(image, instrumented.detector)[0]).to(instrumented.device)
-    ).requires_grad_()
+    resized, _ = scaled(image, instrumented.detector)
+    pixels = as_input(torch.from_numpy(resized).to(instrumented.device)).requires_grad_()
     (gradient,) = torch.autograd.grad(
         _loss(score, instrumented.classify(pixels, proposals)[score.part], fitted), pixels
     )

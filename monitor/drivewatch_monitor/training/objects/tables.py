@@ -1,4 +1,4 @@
-"""Looks at labelled images, reduced to the rows that fitting needs."""
+"""The detector's outputs on labelled images, reduced to the rows that fitting needs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ Table = dict[str, Array]
 
 @dataclass(frozen=True)
 class View:
+    """A labelled image at the detector's scale, perhaps augmented, with its number and its held-out block."""
+
     image: Image
     truth: TrueBoxes
     scale: Array
@@ -33,7 +35,7 @@ class View:
 def view_of(
     instrumented: InstrumentedDetector, image: LabelledImage, number: int, block: int = 0, rng: Generator | None = None
 ) -> View:
-    """At the detector's scale; with `rng`, also reframed and in other light."""
+    """Returns a labelled image at the detector's scale; with `rng`, also randomly cropped and relit."""
     pixels, scale = scaled(image.load(), instrumented.detector)
     truth = TrueBoxes.of(image.boxes, instrumented.detector.classes).moved(scale, np.zeros(2))
     if rng:
@@ -45,7 +47,10 @@ def view_of(
 def tabulate(
     instrumented: InstrumentedDetector, views: Iterable[View], parts: list[str], rng: Generator, keep: str
 ) -> dict[Task, Table]:
-    """Per task, a row for each subject of the outcome `keep`: these outputs of the instrumented, and its labels."""
+    """Runs the detector on the views, and returns a table per task of the outputs in `parts` and the labels.
+
+    A table has a row for each subject whose `Outcomes` field named `keep` is true.
+    """
     rows: dict[Task, list[Table]] = {task: [] for task in TASKS}
     for view in views:
         output = instrumented.detect(view.image)

@@ -12,6 +12,8 @@ from drivewatch_monitor.training.datasets.image import Classes, class_index
 
 @dataclass(frozen=True)
 class TrueBoxes:
+    """An image's true boxes with their class indices, and its regions to ignore."""
+
     boxes: Array
     classes: Array
     others: Array
@@ -30,7 +32,7 @@ class TrueBoxes:
         )
 
     def moved(self, scale: Array, shift: Array) -> "TrueBoxes":
-        """Under x → scale · x + shift. A negative scale mirrors."""
+        """Returns the boxes under x → scale · x + shift. A negative scale mirrors."""
 
         def move(boxes: Array) -> Array:
             return np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).reshape(-1, 4).astype(np.float32)

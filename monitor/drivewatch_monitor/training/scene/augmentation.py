@@ -56,11 +56,12 @@ SYNTHETIC = (
 
 
 def example_unit(name: str) -> str:
+    """Returns the name of the unit that learns a factor from example clips."""
     return f"{name} example"
 
 
 def varying_factors(factor_ranges: dict[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
-    """Only a factor that varies in the drives can be learnt from its labels."""
+    """Returns the ranges of the factors that vary in the drives. Only those can be learnt from their labels."""
     varying = {name: (low, high) for name, (low, high) in factor_ranges.items() if low < high}
     if reserved := varying.keys() & RESERVED_NAMES:
         raise UserError(f"'{reserved.pop()}' cannot be the name of a labelled factor")
@@ -68,7 +69,7 @@ def varying_factors(factor_ranges: dict[str, tuple[float, float]]) -> dict[str, 
 
 
 def plan_factors(factor_ranges: dict[str, tuple[float, float]], examples: Sequence[str] = ()) -> list[Factor]:
-    """The synthetic factors, then those that example clips teach, then those that only labels teach."""
+    """Returns the synthetic factors, then those that example clips teach, then those that only labels teach."""
     varying = varying_factors(factor_ranges)
     labelled = []
     for name in sorted(varying.keys() - {factor.name for factor in SYNTHETIC}):
@@ -87,7 +88,7 @@ def plan_factors(factor_ranges: dict[str, tuple[float, float]], examples: Sequen
 
 
 def _other_viewpoint(image: Image, rng: Generator) -> Image:
-    """As another driver would see the place: off the lane's centre, turned, leaning, or closer to what stands by it."""
+    """Returns the image as another driver would see it: off the lane's centre, turned, leaning, or closer."""
     size = width, height = size_of(image)
     zoom = rng.uniform(1, 1.8) if rng.random() < 0.5 else 1
     move = cv2.getRotationMatrix2D((width * rng.random(), height * rng.uniform(0.25, 0.6)), rng.normal(0, 2), zoom)
@@ -100,7 +101,7 @@ def _other_viewpoint(image: Image, rng: Generator) -> Image:
 
 
 def _near_object(image: Image, rng: Generator) -> Image:
-    """A magnified patch of the scenery, shaped as a wall or a lorry close by, or as a wide kerb or verge.
+    """Pastes in a magnified patch of the scenery, shaped as a wall or a lorry close by, or as a wide kerb or verge.
 
     These are plain, like an occlusion, and nominal.
     """
@@ -122,7 +123,7 @@ def _near_object(image: Image, rng: Generator) -> Image:
 
 
 def vary(image: Image, rng: Generator) -> Image:
-    """Differences too small to deserve an alarm: viewpoint, exposure, colour, focus and grain."""
+    """Applies changes too small to deserve an alarm: viewpoint, exposure, colour, focus and grain."""
     width, height = size_of(image)
     if rng.random() < 0.5:
         image = cv2.flip(image, 1)
@@ -144,7 +145,7 @@ def vary(image: Image, rng: Generator) -> Image:
 
 
 def label_targets(example: TrainingFrame, factors: Sequence[Factor]) -> Image:
-    """Each unit's target for the frame as it is: NaN where the frame lacks the unit's label."""
+    """Returns each unit's target for the frame as it is: NaN where the frame lacks the unit's label."""
     targets = np.zeros(len(factors), np.float32)
     for index, factor in enumerate(factors):
         if factor.labels:
@@ -154,7 +155,7 @@ def label_targets(example: TrainingFrame, factors: Sequence[Factor]) -> Image:
 
 
 def make_sample(example: TrainingFrame, factors: Sequence[Factor], rng: Generator, shifts: int) -> tuple[Image, Image]:
-    """An image with this many synthetic shifts, and each unit's target: NaN where it is not graded."""
+    """Returns an image with this many synthetic shifts, and each unit's target: NaN where it is not graded."""
     targets = label_targets(example, factors)
     weights = np.array([factor.weight for factor in factors])
     if shifts > 1:

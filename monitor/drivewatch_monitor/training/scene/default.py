@@ -41,7 +41,7 @@ WINDOW = 3
 
 
 class Head(nn.Module):
-    """What a bundle runs on the trunk's features: the scores, the grid and the embedding."""
+    """Maps the trunk's features to the scores, the grid and the embedding. A bundle stores it."""
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Head(nn.Module):
         self.novelty, self.grid = novelty, grid
 
     def strengths(self, scene: Tensor, extremes: Tensor) -> Tensor:
-        """The β-VAE's factor units, then the discriminants."""
+        """Returns the β-VAE's factor units, then the discriminants."""
         factors = self.vae(self.vae.standardise(torch.cat([scene, extremes], dim=1))).factors
         if self.labelled is not None:
             factors = self.labelled(scene, factors)
@@ -75,6 +75,7 @@ def fit_default(
     clips: Sequence[ExampleClip] = (),
     masks: Sequence[Region] = (),
 ) -> FittedScene:
+    """Trains the default method's head on the footage, and calibrates it to a false-alarm budget."""
     torch.manual_seed(footage.seed)
     torch.set_num_threads(1)  # the layers are small, and more threads only spin
     size, sampler = read_size(footage.camera, INPUT_SIZE), Sampler(list(masks), footage.seed, footage.track)
@@ -131,7 +132,7 @@ def fit_default(
 def _nominal_samples(
     frames: list[TrainingFrame], factors: list[Factor], sampler: Sampler, steps: int
 ) -> tuple[Samples, list[Stretch]]:
-    """Frames as they are and as varied, in turn, with the stretch that each came from."""
+    """Returns samples of frames, unchanged and varied in turn, and the stretch that each came from."""
     count = int(np.clip(steps, *NOMINAL_SAMPLES))
     chosen = [frames[number * len(frames) // count] for number in range(count)]
 

@@ -17,6 +17,8 @@ UNCONTESTED, CONTESTED = 0.15, 0.35
 
 
 class Discriminants(nn.Module):
+    """Projects the scene features on a linear discriminant for each factor that has one."""
+
     def __init__(self, factors: list[Factor], scene: Tensor, targets: Tensor) -> None:
         """Fits Fisher's discriminant for each factor that asks for one, against nominal and all other shifts."""
         super().__init__()
@@ -41,7 +43,7 @@ class Discriminants(nn.Module):
         self.rival_discriminants = nn.Parameter(rivals[linear][:, linear].float(), requires_grad=False)
 
     def forward(self, scene: Tensor, strengths: Tensor) -> Tensor:
-        """Each discriminant, as a share of its factor's mean shift. Only the highest speaks, and the others are 0."""
+        """Returns each projection as a share of its factor's mean shift, or 0 where another factor's is higher."""
         projections = ((scene - self.centre) @ self.weights).clamp(0, 1)
         contest = (strengths[:, :, None] * self.rival_units).amax(1)
         projections = projections * ((CONTESTED - contest) / (CONTESTED - UNCONTESTED)).clamp(0, 1)

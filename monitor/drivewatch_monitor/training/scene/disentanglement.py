@@ -11,12 +11,12 @@ UNIT_BINS = 20
 
 
 def levels(values: Array, count: int = LEVELS) -> Array:
-    """Which of `count` equal parts of their range each value lies in."""
+    """Returns which of `count` equal parts of their range each value lies in."""
     return np.digitize(values, np.linspace(values.min(), values.max(), count + 1)[1:-1])
 
 
 def mutual_information_gap(means: Array, partitions: dict[str, Array]) -> float:
-    """MIG (Chen et al., 2018): the mean over factors v of (I(z₁; v) − I(z₂; v)) / H(v).
+    """Returns MIG (Chen et al., 2018): the mean over factors v of (I(z₁; v) − I(z₂; v)) / H(v).
 
     z₁ and z₂ are the two units that tell most about v. `means` has a row per frame and a column per unit.
     """
@@ -29,12 +29,15 @@ def mutual_information_gap(means: Array, partitions: dict[str, Array]) -> float:
 
 
 def detector_units(kl: Array) -> list[int]:
-    """The most informative units: those furthest from the prior on average."""
+    """Returns the most informative units: those furthest from the prior on average."""
     return sorted(np.argsort(-kl.mean(0))[:DETECTOR_UNITS].tolist())
 
 
 def reasoner_units(kl: Array, candidates: list[int], partitions: dict[str, Array]) -> dict[str, int]:
-    """For each factor, the detector unit whose mean KL varies most across its levels. No unit serves two factors."""
+    """Returns, for each factor, the detector unit whose mean KL varies most across the factor's levels.
+
+    No unit serves two factors.
+    """
     variation = {
         (name, unit): float(np.var([kl[level == each, unit].mean() for each in np.unique(level)]))
         for name, level in partitions.items()

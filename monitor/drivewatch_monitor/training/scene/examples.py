@@ -26,13 +26,15 @@ NOMINAL_QUANTILE = 0.98
 
 @dataclass(frozen=True)
 class ExampleClip:
+    """A short drive that shows a shift, with the name to give that shift."""
+
     name: str
     drive: Drive
 
 
 def read_example(clip: ExampleClip, footage: Footage, size: Size) -> list[Image]:
-    """An even sample of the clip's frames, without any that its labels call nominal."""
-    stride = -(-clip.drive.count() // MOST_FRAMES) or 1
+    """Returns an even sample of the clip's frames, without any that its labels call nominal."""
+    stride = max(1, (clip.drive.count() + MOST_FRAMES - 1) // MOST_FRAMES)
     shifted = (sample for sample in clip.drive.samples() if sample.shift != [])
     return [footage.image(clip.drive, sample, size) for n, sample in enumerate(shifted) if n % stride == 0]
 
@@ -40,7 +42,10 @@ def read_example(clip: ExampleClip, footage: Footage, size: Size) -> list[Image]
 def shifted_frames(
     clip: ExampleClip, images: list[Image], sampler: Sampler, novelty: Novelty, nominal: Tensor
 ) -> list[Image]:
-    """The frames that differ from nominal, since a clip may begin before its shift. `nominal` has distances."""
+    """Returns the images that differ from nominal, since a clip may begin before its shift.
+
+    `nominal` has the distances of nominal frames.
+    """
     if images:
         found = sampler.features(images)
         distances = novelty(torch.from_numpy(found.scene), torch.from_numpy(found.road)).scores
@@ -58,7 +63,7 @@ def shifted_frames(
 def example_samples(
     name: str, images: list[Image], factors: Sequence[Factor], sampler: Sampler, nominal: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """Inputs and targets for the β-VAE: varied frames of the clip, and nominal frames moved as far in its direction.
+    """Returns β-VAE inputs and targets: varied frames of the clip, and nominal frames moved as far in its direction.
 
     The latter keep the unit from learning the clip's place instead of its shift.
     """

@@ -19,6 +19,8 @@ LEGIBLE, ILLEGIBLE = 0.6, 0.85
 
 
 class LabelledFactors(nn.Module):
+    """A small network that predicts labelled factors from the trunk's shallowest features."""
+
     def __init__(self, features: Tensor, units: int) -> None:
         super().__init__()
         self.centre = nn.Parameter(features.mean(0), requires_grad=False)
@@ -30,7 +32,7 @@ class LabelledFactors(nn.Module):
         return values
 
     def forward(self, scene: Tensor, factors: Tensor) -> Tensor:
-        """The β-VAE's factor units, with its own in place of the last ones.
+        """Returns the β-VAE's factor units, with this network's values in place of the last ones.
 
         They fade out under a severe shift of another name, which leaves too little of the image to read them from.
         """

@@ -18,7 +18,10 @@ class Whitening(nn.Module):
     """Maps features to a space where the nominal ones have zero mean and, but for shrinkage, unit covariance."""
 
     def __init__(self, nominal: Tensor) -> None:
-        """`nominal` has samples along its last axis but one. Any axes before that hold separate models."""
+        """Fits the whitening to nominal features.
+
+        `nominal` has samples along its last axis but one. Any axes before that hold separate models.
+        """
         super().__init__()
         centre = nominal.mean(-2, keepdim=True)
         spread = nominal.std(-2, keepdim=True) + LEAST_SPREAD
@@ -35,29 +38,36 @@ class Whitening(nn.Module):
 
 
 def length(whitened: Tensor) -> Tensor:
-    """The Mahalanobis distance per feature, which is a little under 1 for nominal frames."""
+    """Returns the Mahalanobis distance per feature, which is a little under 1 for nominal frames."""
     return whitened.square().mean(-1).sqrt()
 
 
 class Distances(NamedTuple):
+    """The Mahalanobis distances of a batch, and its whitened scene features."""
+
     scores: Tensor
     """A column for the scene, and one for the road."""
     embedding: Tensor
 
 
 class Novelty(nn.Module):
+    """Measures the Mahalanobis distance from nominal of the whole scene, and of the road."""
+
     def __init__(self, scene: Tensor, road: Tensor) -> None:
         super().__init__()
         self.scene, self.road = Whitening(scene), Whitening(road.flatten(0, 1))
 
     def forward(self, scene: Tensor, road: Tensor) -> Distances:
-        """The road counts by its more familiar side. A kerb or a passing lorry changes one, and another town both."""
+        """Returns the distances, where the road's is that of its more familiar side.
+
+        A kerb or a passing lorry changes one side, and another town changes both.
+        """
         embedding = self.scene(scene)
         return Distances(torch.stack([length(embedding), length(self.road(road)).amin(1)], dim=1), embedding)
 
 
 class Grid(nn.Module):
-    """How unfamiliar each cell is for its row: 0 for nine in ten nominal cells, and 1 far outside them."""
+    """Scores how unfamiliar each cell is for its row: 0 for nine in ten nominal cells, and 1 far outside them."""
 
     def __init__(self, cells: Tensor) -> None:
         super().__init__()
@@ -71,5 +81,5 @@ class Grid(nn.Module):
         return torch.unflatten(cells, 1, GRID[::-1]).transpose(0, 1).flatten(1, 2)
 
     def forward(self, cells: Tensor) -> Tensor:
-        """For a batch of one."""
+        """Returns the grid for a batch of one."""
         return torch.clamp((length(self.whitening(self._by_row(cells))) - self.start) / self.span, 0, 1)[None]

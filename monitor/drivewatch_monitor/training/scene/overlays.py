@@ -12,6 +12,7 @@ from drivewatch_monitor.training.scene.paint import LEVELS, between, blend, clou
 
 
 def darken(image: Image, strength: float, rng: Generator) -> Image:
+    """Darkens the image, as underexposure, dusk or night would."""
     gain = between(0.72, 0.1, strength)
     if strength > 0.9 and rng.random() < 0.5:  # all the way to black
         return tone(image, LEVELS * max(0.0, rng.uniform(-0.04, 0.08)))
@@ -46,6 +47,7 @@ def _dusk(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def brighten(image: Image, strength: float, rng: Generator) -> Image:
+    """Brightens the image, as overexposure or glare would."""
     if strength > 0.9 and rng.random() < 0.4:  # all the way to white
         return tone(image, LEVELS + rng.uniform(180, 300))
     style = rng.random()
@@ -65,6 +67,7 @@ def brighten(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def blur(image: Image, strength: float, rng: Generator) -> Image:
+    """Blurs the image, as defocus, low resolution or motion would."""
     width, height = size_of(image)
     sigma = between(0.85, 5, strength)
     style = rng.random()
@@ -84,6 +87,7 @@ def blur(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def noise(image: Image, strength: float, rng: Generator) -> Image:
+    """Adds impulse, shot or Gaussian noise."""
     width, height = size_of(image)
     coarseness = rng.uniform(1, 2) if rng.random() < 0.3 else 1
     field = cv2.resize(grain((int(width / coarseness), int(height / coarseness)), rng), (width, height))
@@ -100,7 +104,7 @@ def noise(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def occlude(image: Image, strength: float, rng: Generator) -> Image:
-    """Something on the lens: a box, an oval, an edge or splashes; of any colour, sharp or out of focus."""
+    """Covers part of the lens with a box, an oval, an edge or splashes, of any colour, sharp or out of focus."""
     size = width, height = size_of(image)
     if strength > 0.9 and rng.random() < 0.5:  # the whole lens, in a colour that is neither darkness nor glare
         colour = rng.uniform(25, 150) * np.exp(rng.normal(0, 0.3, 3))

@@ -40,11 +40,11 @@ SIZE = 64
 STEPS = 1000
 BATCH = 32
 TRIAL_SHARE = 0.1
-"""Of a full training's steps: the paper's 100 iterations, by default."""
+"""A trial's share of a full training's steps: the paper's 100 iterations, by default."""
 PARTITION_FRAMES = 2000
 TRAINING_BYTES = 150 * 2**20
 """Each job carries its images to its worker."""
-_ALONE = threading.RLock()
+_TORCH_LOCK = threading.RLock()
 """torch has one random generator per process, and a cluster's worker may run jobs in threads."""
 WINDOW = 20
 DETECTOR_CUSUM = Channel(drift=14, threshold=100, cap=200, max_surprise=EXP_UNDERFLOW)
@@ -54,6 +54,8 @@ BETAS = (1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 2.0, 3.0, 4.0, 5.0, 10.0)
 
 @dataclass(frozen=True)
 class Search:
+    """The hyperparameter search: the latent sizes to try, and how many values of β for each."""
+
     latent_units: tuple[int, ...]
     trials: int
     """How many of `BETAS` are tried for each latent size, drawn at random without replacement."""
@@ -70,6 +72,7 @@ Call = Callable[[Callable[[], Any]], Any]
 def fit_paper(
     footage: Footage, call: Call, size: int = SIZE, search: Search = SMALL_SEARCH, steps: int = STEPS
 ) -> FittedScene:
+    """Trains a β-VAE for each latent size, keeps that with the highest MIG, and calibrates its KL scores."""
     if size % 16:
         raise UserError(f"the encoder halves its input four times, so its size must be a multiple of 16, not {size}")
     examples = footage.examples(lambda image: plain_input(image, (size, size), "paper"), "Reading frames")
@@ -115,7 +118,7 @@ def fit_paper(
 
 
 def _score_held_out(footage: Footage, encoder: Network, scene: Scene) -> HeldOut:
-    """Scores from the exported model, through the same steps as in a live run."""
+    """Scores the held-out footage with the exported model, through the same steps as in a live run."""
     stretches = []
     for _, frames in groupby(footage.images(footage.held_out, "Calibrating"), lambda each: each.stretch):
         rows = [(encoder(plain_input(each.image, scene.view, "paper")), each.time) for each in frames]
@@ -124,7 +127,10 @@ def _score_held_out(footage: Footage, encoder: Network, scene: Scene) -> HeldOut
 
 
 def _partitions(examples: list[TrainingFrame], footage: Footage) -> tuple[Tensor, dict[str, Array]]:
-    """Frames, and their level of each factor. Drives without labels get synthetic levels of rain and illumination."""
+    """Returns images, and their level of each factor.
+
+    Drives without labels get synthetic levels of rain and illumination.
+    """
     rng = np.random.default_rng(footage.seed)
     chosen = [examples[index] for index in rng.permutation(len(examples))[:PARTITION_FRAMES]]
     names = varying_factors(footage.factor_ranges)
@@ -157,8 +163,8 @@ def _best_beta(images: Array, call: Call, units: int, trials: int, steps: int, s
 
 
 def _negative_elbo(images: Array, units: int, beta: float, steps: int, seed: int) -> float:
-    """After a short training. It is measured at β = 1, or a small β would always win."""
-    with _ALONE:
+    """Returns the negative ELBO after a short training. It is measured at β = 1, or a small β would always win."""
+    with _TORCH_LOCK:
         vae = _train(images, units, beta, steps, seed)
         with torch.no_grad():
             return float(
@@ -167,8 +173,8 @@ def _negative_elbo(images: Array, units: int, beta: float, steps: int, seed: int
 
 
 def _train(images: Array, units: int, beta: float, steps: int, seed: int) -> PaperVae:
-    """On one core, so that the result does not depend on the worker's count of them."""
-    with _ALONE:
+    """Trains a β-VAE on one core, so that the result does not depend on how many cores the worker has."""
+    with _TORCH_LOCK:
         torch.set_num_threads(1)
         torch.manual_seed(seed)
         vae: PaperVae = PaperVae(images.shape[1], units).to(memory_format=torch.channels_last)

@@ -13,11 +13,13 @@ DENSE = (2048, 1000, 250)
 
 
 def planes(batch: Tensor) -> Tensor:
-    """Byte images as floats in [0, 1], channels first."""
+    """Converts byte images to floats in [0, 1], channels first."""
     return batch.permute(0, 3, 1, 2).float().div_(255)
 
 
 class PaperVae(nn.Module):
+    """The paper's convolutional β-VAE, for square images."""
+
     def __init__(self, size: int, latent_units: int) -> None:
         super().__init__()
         scale = size / AUTHORS_SIZE
@@ -40,19 +42,19 @@ class PaperVae(nn.Module):
         self.decoder = nn.Sequential(*decoder, nn.ConvTranspose2d(channels[0], 3, 4, 2, 1), nn.Sigmoid())
 
     def forward(self, batch: Tensor) -> tuple[Tensor, Tensor]:
-        """The units' means and log variances."""
+        """Returns the units' means and log variances."""
         mean, log_variance = self.encoder(planes(batch)).chunk(2, dim=1)
         return mean, log_variance.clamp(-12, 6)
 
     def loss(self, batch: Tensor, beta: float) -> Tensor:
-        """The negative ELBO, with its KL term weighted by β."""
+        """Returns the negative ELBO, with its KL term weighted by β."""
         mean, log_variance = self(batch)
-        misfit: Tensor = (self.decoder(draw(mean, log_variance)) - planes(batch)).square().sum((1, 2, 3))
-        return (misfit + beta * unit_kl(mean, log_variance).sum(1)).mean()
+        squared_error: Tensor = (self.decoder(draw(mean, log_variance)) - planes(batch)).square().sum((1, 2, 3))
+        return (squared_error + beta * unit_kl(mean, log_variance).sum(1)).mean()
 
 
 class KlScorer(nn.Module):
-    """What ships: for each group of units, the sum of their KL divergences from the prior."""
+    """Sums the KL divergences from the prior over each group of units. A bundle stores this model."""
 
     def __init__(self, vae: PaperVae, latent_units: int, groups: list[list[int]]) -> None:
         super().__init__()

@@ -55,6 +55,8 @@ class Samples:
 
 
 class Sampler:
+    """Draws training images and computes the trunk's features of them."""
+
     def __init__(self, masks: list[Region], seed: int, track: ProgressBar) -> None:
         self.model = TRUNK.read_bytes()
         self.trunk, self.input, self.track = Trunk(self.model), InputSpec(INPUT_SIZE, masks=tuple(masks)), track
@@ -67,7 +69,10 @@ class Sampler:
     def draw(
         self, make: Callable[[int, Generator], tuple[Image, Array]], count: int, label: str, cells: bool = False
     ) -> Samples:
-        """`make` gives the image and the targets of a sample by its number. The result depends on the seed alone."""
+        """Returns `count` samples. The result depends on the seed alone.
+
+        `make` gives the image and the targets of a sample by its number.
+        """
         (seed,) = self.seeds.spawn(1)
 
         def work(numbers: list[int]) -> list[Array]:
@@ -78,7 +83,7 @@ class Sampler:
                 found.scene,
                 found.extremes,
                 found.road,
-                found.cells[:, : None if cells else 0].copy(),
+                (found.cells if cells else found.cells[:, :0]).copy(),
                 np.array(targets),
             ]
 

@@ -18,14 +18,14 @@ def _log_deviation(mean: Tensor, mean_square: Tensor) -> Tensor:
 
 
 def _cell_means(maps: Tensor) -> Tensor:
-    """Each channel's mean in each cell, by a convolution, which ONNX Runtime runs faster than an average pool."""
+    """Returns each channel's mean in each cell, by a convolution, which ONNX Runtime runs faster than a pool."""
     channels, side = maps.shape[1], maps.shape[2] // GRID[1]
     box = torch.full((channels, 1, side, side), 1 / side**2)
     return nn.functional.conv2d(maps, box, stride=side, groups=channels)[0].flatten(1)
 
 
 def _regions() -> Tensor:
-    """Averaging weights from the grid's cells to: whole image, upper half, lower half, lower left, lower right."""
+    """Returns weights that average the cells over: whole image, upper half, lower half, lower left, lower right."""
     columns, rows = GRID
     regions = torch.zeros(5, rows, columns)
     regions[0] = regions[1, : rows // 2] = regions[2, rows // 2 :] = 1

@@ -1,6 +1,6 @@
 """Synthetic shifts that are none of the named factors: other colours, surfaces and places, a faulty camera.
 
-They teach the detector's unit to rise, and the factors' units to stay at zero where their name would be wrong.
+They teach the OOD detector's unit to rise, and the factors' units to stay at zero where their name would be wrong.
 """
 
 import cv2
@@ -15,7 +15,8 @@ _TO_OPPONENT = np.array([_LUMA, [1, 0, 0] - _LUMA, [0, 0, 1] - _LUMA])
 
 
 def unknown_shift(image: Image, strength: float, rng: Generator) -> Image:
-    styles = (_recolour, _rearrange, _invent, _askew, _retone, _garble)
+    """Applies one shift, drawn at random, that is none of the named factors."""
+    styles = (_recolour, _rearrange, _synthetic_landscape, _rotate, _retone, _corrupt)
     changed = styles[rng.choice(len(styles), p=(0.19, 0.13, 0.28, 0.04, 0.25, 0.11))](image, strength, rng)
     # Brightness stays near the original's, or `illumination` would be the right name.
     gain = (cv2.mean(image)[:3] @ _LUMA + 1) / (cv2.mean(changed)[:3] @ _LUMA + 1)
@@ -23,7 +24,7 @@ def unknown_shift(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def _recolour(image: Image, strength: float, rng: Generator) -> Image:
-    """Turn, mirror, scale or offset the colour plane, and leave luminance alone."""
+    """Turns, mirrors, scales or offsets the colour plane, and leaves luminance alone."""
     angle = rng.choice([-1, 1]) * between(0.9, np.pi, strength)
     plane = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     offset = np.zeros(3)
@@ -44,7 +45,7 @@ def _recolour(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def _rearrange(image: Image, strength: float, rng: Generator) -> Image:
-    """Rebuild regions from other parts of the image, turned, scaled and repainted, as unfamiliar scenery."""
+    """Rebuilds regions from other parts of the image, turned, scaled and repainted, as unfamiliar scenery."""
     size = width, height = size_of(image)
     changed = image
     for _ in range(2 + round(2 * strength)):
@@ -62,8 +63,8 @@ def _rearrange(image: Image, strength: float, rng: Generator) -> Image:
     return changed
 
 
-def _invent(image: Image, strength: float, rng: Generator) -> Image:
-    """A landscape that owes nothing to this camera's: sky, ground, a road, and things of every size upon them."""
+def _synthetic_landscape(image: Image, strength: float, rng: Generator) -> Image:
+    """Draws a landscape unrelated to the camera's: sky, ground, a road, and shapes of every size upon them."""
     size = width, height = size_of(image)
 
     def colour(low: float = 25, high: float = 200, vividness: float = 0.22) -> list[float]:
@@ -98,14 +99,14 @@ def _invent(image: Image, strength: float, rng: Generator) -> Image:
     return scene
 
 
-def _askew(image: Image, strength: float, rng: Generator) -> Image:
+def _rotate(image: Image, strength: float, rng: Generator) -> Image:
     size = width, height = size_of(image)
     turn = cv2.getRotationMatrix2D((width / 2, height / 2), rng.choice([-1, 1]) * between(20, 180, strength), 1)
     return cv2.warpAffine(image, turn, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REFLECT)
 
 
 def _retone(image: Image, strength: float, rng: Generator) -> Image:
-    """Some surfaces change their shade and others do not, as when things are wet, frosted, dusty or repainted."""
+    """Changes the shade of some surfaces and not others, as when things are wet, frosted, dusty or repainted."""
     style = rng.random()
     if style < 0.2:
         wave = np.sin(LEVELS / 255 * np.pi * rng.uniform(2, 6) + rng.uniform(0, 2 * np.pi))
@@ -121,12 +122,14 @@ def _retone(image: Image, strength: float, rng: Generator) -> Image:
     goal = middle + rng.uniform(55, 160) * (1 if middle < rng.uniform(90, 200) else -1)
     slope = rng.choice([0, 1, rng.uniform(-1.5, 3)])
     other = tone(image, np.clip(goal, 5, 250) + slope * (LEVELS - middle), np.exp(rng.normal(0, 0.06, 3)))
-    band = ((shade >= low - 255 * (start == 0)) & (shade <= high)).astype(np.float32)
+    if start == 0:  # the darkest band reaches all the way to black
+        low -= 255
+    band = ((shade >= low) & (shade <= high)).astype(np.float32)
     return blend(image, other, soften(band, 0.5) if rng.random() < 0.5 else band)
 
 
-def _garble(image: Image, strength: float, rng: Generator) -> Image:
-    """Faults on the way from the sensor: coarse blocks, stripes, torn rows and colours out of register."""
+def _corrupt(image: Image, strength: float, rng: Generator) -> Image:
+    """Adds a transmission fault: coarse blocks, stripes, torn rows or colours out of register."""
     size = width, height = size_of(image)
     style, changed = rng.random(), image.copy()
     if style < 0.2:
@@ -137,8 +140,8 @@ def _garble(image: Image, strength: float, rng: Generator) -> Image:
     if style < 0.6:
         lines = changed if rng.random() < 0.6 else changed.swapaxes(0, 1)
         period = rng.integers(3, 20)
-        struck = np.arange(len(lines)) % period < max(1, period * rng.uniform(0.1, 0.5))
-        lines[struck] = lines[struck] * between(0.65, 0.05, strength)
+        striped = np.arange(len(lines)) % period < max(1, period * rng.uniform(0.1, 0.5))
+        lines[striped] = lines[striped] * between(0.65, 0.05, strength)
     elif style < 0.8:
         for top in rng.integers(height, size=4 + round(12 * strength)):
             rows = slice(top, top + rng.integers(2, max(3, height // 8)))

@@ -21,21 +21,26 @@ FALSE_POSITIVE_WEIGHT = 2.0
 
 
 def unit_kl(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """Each unit's KL divergence from the prior: (μ² + σ² − log σ² − 1) / 2."""
+    """Returns each unit's KL divergence from the prior: (μ² + σ² − log σ² − 1) / 2."""
     return (mean.square() + log_variance.exp() - log_variance - 1) / 2
 
 
 def draw(mean: Tensor, log_variance: Tensor) -> Tensor:
+    """Samples a latent code by the reparameterisation trick."""
     return mean + torch.randn_like(mean) * (log_variance / 2).exp()
 
 
 class Code(NamedTuple):
+    """A latent code: the supervised factor units, and the posterior of the free units."""
+
     factors: Tensor
     mean: Tensor
     log_variance: Tensor
 
 
 class FactorVae(nn.Module):
+    """A β-VAE on the trunk's features, with a supervised unit for each factor beside its free units."""
+
     def __init__(self, features: Tensor, factor_units: int) -> None:
         super().__init__()
         width, self.factor_units = features.shape[1], factor_units
@@ -57,12 +62,12 @@ class FactorVae(nn.Module):
         return Code(*self.encoder(standardised).split([self.factor_units, FREE_UNITS, FREE_UNITS], dim=1))
 
     def loss(self, standardised: Tensor, jittered: Tensor, targets: Tensor) -> Tensor:
-        """The β-weighted negative ELBO per feature, plus the factor units' error. A NaN target is not graded."""
+        """Returns the β-weighted negative ELBO per feature, plus the factor units' error. NaN targets are ignored."""
         code = self(jittered)
         log_variance = code.log_variance.clamp(-8, 4)
         decoded = self.decoder(torch.cat([code.factors, draw(code.mean, log_variance)], dim=1))
-        misfit = (decoded - standardised).square().sum(1) / 2
-        negative_elbo = (misfit + BETA * unit_kl(code.mean, log_variance).sum(1)).mean() / standardised.shape[1]
+        squared_error = (decoded - standardised).square().sum(1) / 2
+        negative_elbo = (squared_error + BETA * unit_kl(code.mean, log_variance).sum(1)).mean() / standardised.shape[1]
         errors = functional.smooth_l1_loss(code.factors, targets.nan_to_num(), reduction="none", beta=0.2)
         weights = ~targets.isnan() * torch.where((targets == 0) & (code.factors > 0), FALSE_POSITIVE_WEIGHT, 1)
         total: Tensor = ELBO_WEIGHT * negative_elbo + (errors * weights).sum(1).mean()
@@ -70,6 +75,7 @@ class FactorVae(nn.Module):
 
 
 def train_vae(features: Tensor, targets: Tensor, nominal: Tensor, steps: int, track: ProgressBar) -> FactorVae:
+    """Trains a `FactorVae` on jittered features, and returns it frozen."""
     vae = FactorVae(features, targets.shape[1])
     standardised = vae.standardise(features)
     here, there = vae.standardise(nominal)[torch.randint(len(nominal), (2, JITTERS))]

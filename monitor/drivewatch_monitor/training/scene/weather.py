@@ -9,6 +9,7 @@ from drivewatch_monitor.training.scene.paint import LEVELS, between, blend, clou
 
 
 def rain(image: Image, strength: float, rng: Generator) -> Image:
+    """Adds streaks of rain, and sometimes drops on the glass."""
     width, height = size_of(image)
     if rng.random() < 0.25:
         image = _drops_on_glass(image, strength, rng)
@@ -41,7 +42,7 @@ def _drops_on_glass(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def fog(image: Image, strength: float, rng: Generator) -> Image:
-    """Koschmieder's law, I = J t + A (1 − t), over a guess at depth: even, or deepest at the horizon."""
+    """Adds fog by Koschmieder's law, I = J t + A (1 − t), over a guess at depth: even, or deepest at the horizon."""
     width, height = size_of(image)
     below_horizon = np.clip(np.linspace(0, 1, height, dtype=np.float32) - rng.uniform(0.3, 0.6), 0, 1)
     depth = 1 + rng.choice([0, rng.uniform(0, 1.6)]) * (np.exp(-below_horizon / rng.uniform(0.05, 0.3)) - 0.5)
@@ -53,7 +54,7 @@ def fog(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def wet_weather(image: Image, strength: float, rng: Generator) -> Image:
-    """Rain as simulators render it: an overcast sky, flat light, grey haze, a wet road and drops, with few streaks."""
+    """Adds rain as simulators render it: overcast sky, flat light, grey haze, a wet road and drops, but few streaks."""
     size, height = size_of(image), len(image)
     horizon = rng.uniform(0.4, 0.58)
     above = sky(image, horizon)
@@ -84,7 +85,7 @@ def wet_weather(image: Image, strength: float, rng: Generator) -> Image:
 
 
 def _wet_road(image: Image, horizon: float, strength: float, rng: Generator) -> Image:
-    """The ground darkens, and mirrors what stands above the horizon, most of all in its puddles."""
+    """Darkens the ground, and mirrors in it what stands above the horizon, most of all in puddles."""
     size = width, height = size_of(image)
     mirror = np.array([[1, 0, 0], [0, -1, 2 * horizon * height]])
     mirrored = cv2.warpAffine(image, mirror, size, flags=cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
