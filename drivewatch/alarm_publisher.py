@@ -17,6 +17,7 @@ class StateRepeater:
         self.due = -math.inf
 
     def is_due(self, state: object, now: float) -> bool:
+        """Says whether to publish the state now, and if so counts it as published."""
         if state == self.published and now < self.due:
             return False
         self.published, self.due = state, now + REPEAT_S
@@ -35,7 +36,7 @@ class AlarmPublisher:
         """The run, the state, and the frame where that state began."""
 
     def note(self, frame: Frame, verdict: MonitorVerdict | None, now: float) -> None:
-        """Takes a frame, with its verdict if it has one."""
+        """Notes that a camera has sent a frame, and stores the frame's verdict if it has one."""
         self.heard[frame.camera] = now
         if verdict:
             self.latest[frame.camera] = verdict

@@ -1,4 +1,7 @@
-"""A bundle is a folder of fitted models and arrays, with a manifest that vouches for each file and for itself."""
+"""Loading and saving bundles.
+
+A bundle is a folder of fitted models and arrays. Its manifest holds a hash of each file, and a checksum of itself.
+"""
 
 import hashlib
 import json
@@ -55,6 +58,7 @@ class Bundle:
 
 
 def load_bundle(folder: Path) -> Bundle:
+    """Loads a bundle's manifest, scene monitor and controller. Raises UserError if a file is missing or damaged."""
     if (folder / OBJECTS).is_dir() and not (folder / MANIFEST).exists():
         raise UserError(f"{folder} holds an object detector but no scene monitor; add one with `drivewatch fit`")
     manifest = read_manifest(folder, Manifest)
@@ -69,13 +73,16 @@ def load_bundle(folder: Path) -> Bundle:
 
 
 def bundle_files(folder: Path) -> list[Path]:
-    """The files that make up the bundle in this folder."""
+    """Returns the paths of the files that make up the bundle in this folder."""
     parts = (folder, folder / OBJECTS)
     return [part / name for part in parts for name in (MANIFEST, *(_listed_files(part) or ()))]
 
 
 def check_destination(folder: Path, replace: bool, objects_from: Path | None = None) -> None:
-    """Refuses a place where saving would fail or lose something. Call it before the long work, too."""
+    """Raises UserError if saving a bundle to this folder would fail or lose something.
+
+    Call it before fitting too, so that a bad destination is found early.
+    """
     objects = folder / OBJECTS
     if (objects.exists() or objects.is_symlink()) and _listed_files(objects) is None:
         raise UserError(f"{objects} is not drivewatch's, and a bundle needs that name; choose another --out")
@@ -91,7 +98,7 @@ def save_bundle(bundle: Bundle, folder: Path, replace: bool = False, objects_fro
 
 
 def _listed_files(folder: Path) -> list[str] | None:
-    """The files that the folder's manifest lists; None if it has no manifest that drivewatch wrote."""
+    """Returns the files that the folder's manifest lists, or None if it has no manifest that drivewatch wrote."""
     try:
         fields = json.loads((folder / MANIFEST).read_bytes())
         return list(fields["sha256"]) if "format_version" in fields and "seed" in fields else None
@@ -100,11 +107,12 @@ def _listed_files(folder: Path) -> list[str] | None:
 
 
 def _checksum(fields: object) -> str:
-    """Of the values alone, so that other line ends or indentation change nothing."""
+    """Hashes a manifest's values alone, so that other line ends or indentation change nothing."""
     return hashlib.sha256(json.dumps(fields).encode()).hexdigest()
 
 
 def read_manifest(folder: Path, model: type[M]) -> M:
+    """Reads the folder's manifest, and checks its format version, its checksum and its fields."""
     path = folder / MANIFEST
     if not path.is_file():
         raise UserError(f"{folder} is not a bundle: it has no {MANIFEST}")
@@ -123,6 +131,7 @@ def read_manifest(folder: Path, model: type[M]) -> M:
 
 
 def read_files(folder: Path, names: Iterable[str], sha256: dict[str, str]) -> dict[str, bytes]:
+    """Reads the named files of a bundle, and checks each against its hash."""
     files = {}
     for name in names:
         if not (folder / name).is_file():
@@ -148,13 +157,17 @@ def check_replaceable(folder: Path, replace: bool, kind: str, kept: Collection[s
 
 
 def write_folder(folder: Path, manifest: Section, files: dict[str, bytes], objects_from: Path | None = None) -> None:
-    """Write beside the destination and rename, so that the folder appears whole or not at all."""
+    """Writes a manifest and its files to a folder, replacing what was there.
+
+    It writes beside the destination and then renames, so that the folder appears whole or not at all. The object
+    checker is copied from the bundle `objects_from` if that has one, and otherwise kept.
+    """
     folder = folder.resolve()
     hashes = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     fields = manifest.model_dump(mode="json") | {"sha256": hashes}
     text = json.dumps(fields | {CHECKSUM: _checksum(fields)}, indent=1) + "\n"
-    scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
-    new, old = scratch / "new", scratch / "old"
+    staging = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
+    new, old = staging / "new", staging / "old"
     try:
         new.mkdir()
         for name, data in {**files, MANIFEST: text.encode()}.items():
@@ -169,4 +182,4 @@ def write_folder(folder: Path, manifest: Section, files: dict[str, bytes], objec
     finally:
         if old.exists() and not folder.exists():
             old.rename(folder)
-        shutil.rmtree(scratch)
+        shutil.rmtree(staging)

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Collection
 from socket import AF_UNIX
-from socket import socket as Unix
+from socket import socket as os_socket
 
 import zmq
 
@@ -28,7 +28,10 @@ MAX_SUBSCRIPTION_BYTES = 256
 
 
 def open_socket(kind: int, queue: int = QUEUE_MESSAGES) -> Socket:
-    """Short queues, so that a reader who stalls costs little memory and finds few old messages on waking."""
+    """Opens a ZMQ socket with short queues.
+
+    A reader that stalls then costs little memory, and finds few old messages when it resumes.
+    """
     socket: Socket = zmq.Context.instance().socket(kind)
     socket.linger = LINGER_MS
     socket.sndhwm = socket.rcvhwm = queue
@@ -37,11 +40,12 @@ def open_socket(kind: int, queue: int = QUEUE_MESSAGES) -> Socket:
 
 
 def bind(socket: Socket, address: str, max_message_bytes: int) -> Socket:
+    """Binds a socket to an address. Raises UserError if the address is in use or cannot be bound."""
     socket.maxmsgsize = max_message_bytes
     try:
         if address.startswith("ipc://"):  # libzmq would take the path away from whoever listens on it
-            with Unix(AF_UNIX) as knock:
-                if knock.connect_ex(address.removeprefix("ipc://")) == 0:
+            with os_socket(AF_UNIX) as probe:
+                if probe.connect_ex(address.removeprefix("ipc://")) == 0:
                     raise zmq.ZMQError(zmq.EADDRINUSE)
         socket.bind(address)
     except zmq.ZMQError as error:
@@ -53,6 +57,8 @@ def bind(socket: Socket, address: str, max_message_bytes: int) -> Socket:
 
 
 class Bus:
+    """Publishes and receives one service's messages through the proxy."""
+
     def __init__(
         self,
         settings: BusSettings,
@@ -60,18 +66,18 @@ class Bus:
         every_message: bool = False,
         patience_s: float = HANDSHAKE_S,
     ) -> None:
-        """Returns once messages flow both ways.
+        """Connects to the proxy, and returns once messages flow both ways.
 
-        Frames have a socket of their own, where a backlog cannot crowd out alarms, and only each stream's newest
-        is handed over. With `every_message` all messages share one deep queue instead, and keep their order.
+        Frames have a socket of their own, where a backlog cannot crowd out alarms, and only each stream's newest is
+        handed over. With `every_message` all messages share one deep queue instead, and keep their order.
         """
         self.topics, self.every_message = set(topics), every_message
         self.dropped = 0
-        self.newest: dict[tuple[str, str], int] = {}
+        self.last_seq: dict[tuple[str, str], int] = {}
         self.publisher = open_socket(zmq.PUB)
         self.publisher.immediate = 1  # else what is sent while the proxy is down arrives late
         self.publisher.connect(settings.publish)
-        self.early: list[list[bytes]] = []
+        self.received_early: list[list[bytes]] = []
         self.poller = zmq.Poller()
         self.subscribers: list[Socket] = []
         groups = [self.topics] if every_message else [self.topics & {FRAME, TRUTH}, self.topics - {FRAME, TRUTH}]
@@ -82,10 +88,13 @@ class Bus:
             socket.connect(settings.subscribe)
             self.subscribers.append(socket)
             self.poller.register(socket, zmq.POLLIN)
-            self._shake_hands(socket, settings, patience_s)
+            self._handshake(socket, settings, patience_s)
 
-    def _shake_hands(self, socket: Socket, settings: BusSettings, patience_s: float) -> None:
-        """Subscriptions take effect in order, so the echo of a private topic proves those made before it."""
+    def _handshake(self, socket: Socket, settings: BusSettings, patience_s: float) -> None:
+        """Waits until the socket's subscriptions have taken effect.
+
+        Subscriptions take effect in order, so the echo of a private topic proves those made before it.
+        """
         topic = f"sync.{secrets.token_hex(8)}".encode()
         socket.subscribe(topic)
         deadline = time.monotonic() + patience_s
@@ -96,11 +105,12 @@ class Bus:
                 if parts[0] == topic:
                     socket.unsubscribe(topic)
                     return
-                self.early.append(parts)
+                self.received_early.append(parts)
         self.close()
         raise UserError(f"no proxy answers at {settings.publish} and {settings.subscribe}")
 
     def publish(self, message: Message) -> None:
+        """Sends a message, or counts it as dropped if it is too large."""
         parts = pack(message)
         if len(parts[1]) > MAX_MESSAGE_BYTES:  # the proxy would hang up, and what follows would be lost too
             self.dropped += 1
@@ -108,8 +118,8 @@ class Bus:
             self.publisher.send_multipart(parts)
 
     def receive(self, timeout_s: float) -> list[Message]:
-        """All that has arrived, after waiting this long for the first."""
-        arrived, self.early = self.early, []
+        """Returns the messages that have arrived, after waiting up to `timeout_s` for the first."""
+        arrived, self.received_early = self.received_early, []
         for socket, _ in self.poller.poll(0 if arrived else math.ceil(max(0.0, timeout_s) * 1000)):
             # Bounded, so that a flood cannot keep the service from its heartbeat.
             for _ in range(10 * QUEUE_MESSAGES):
@@ -121,7 +131,7 @@ class Bus:
             if parts[0].startswith(b"sync."):
                 continue
             try:
-                message = self._in_order(unpack(parts))
+                message = self._check_order(unpack(parts))
             except ValueError as error:
                 self.dropped += 1
                 log.debug("dropped a message: %.200s", error)
@@ -130,19 +140,22 @@ class Bus:
                 messages.append(message)
         if self.every_message:
             return messages
-        # Of each run too, so that a second source cannot hide behind the first.
+        # Keep the newest frame of each stream and run, so that a second source cannot hide behind the first.
         newest = {(frame.stream, frame.run_id): frame for frame in messages if isinstance(frame, Frame)}
         return [m for m in messages if not isinstance(m, Frame) or m is newest[m.stream, m.run_id]]
 
-    def _in_order(self, message: Message) -> Message:
-        """Raises ValueError for a repeat, a straggler, or a stamp from the future, which would never grow old."""
+    def _check_order(self, message: Message) -> Message:
+        """Returns the message, and remembers its sequence number.
+
+        Raises ValueError for a repeated or late message, or for a timestamp in the future, which would never expire.
+        """
         key = (message.sender, message.topic)
-        if message.seq <= self.newest.get(key, -1) or message.captured > time.monotonic():
+        if message.seq <= self.last_seq.get(key, -1) or message.captured > time.monotonic():
             raise ValueError("out of order")
-        self.newest.pop(key, None)
-        self.newest[key] = message.seq
-        if len(self.newest) > REMEMBERED_SENDERS:
-            del self.newest[next(iter(self.newest))]
+        self.last_seq.pop(key, None)
+        self.last_seq[key] = message.seq
+        if len(self.last_seq) > REMEMBERED_SENDERS:
+            del self.last_seq[next(iter(self.last_seq))]
         return message
 
     def close(self) -> None:

@@ -24,12 +24,13 @@ class _Mailbox:
         self.changed, self.closed = threading.Condition(), False
         self.waiting: dict[tuple[str, str], AnyAlarm] = {}
         self.heard: dict[tuple[str, str], tuple[float, AnyAlarm]] = {}
-        """By topic and vehicle: when it was last heard, and what stands for its silence."""
+        """By topic and vehicle: when it was last heard, and the message to give if it falls silent."""
         # Not every run has other monitors, so their silence counts once they have been heard.
         for expected in (SceneAlarm(state="unavailable"), HealthAlarm(state="unavailable")):
             self.heard[expected.topic, ""] = time.monotonic(), expected
 
     def fill(self, socket: Socket) -> None:
+        """Receives messages from the socket until the mailbox is closed."""
         with socket:
             while not self.closed:
                 began = time.monotonic()
@@ -62,7 +63,7 @@ class _Mailbox:
         self.waiting[key], self.heard[key] = message, (time.monotonic(), silence)
 
     def take(self) -> AnyAlarm:
-        """Waits for a state. Topics take turns, so that a busy one hides no other."""
+        """Waits for a state and returns it. Topics take turns, so that a busy one hides no other."""
         with self.changed:
             while True:
                 for key, (when, silence) in self.heard.items():

@@ -2,10 +2,17 @@
 
 import math
 from collections import deque
+from typing import NamedTuple
 
 from drivewatch.messages import Frame, Message, Stream
 from drivewatch.node import NodeSpec
 from drivewatch.streams import MOST_STREAMS
+
+
+class _WaitingFrame(NamedTuple):
+    frame: int
+    time: float
+    asked_at: float
 
 
 class DeadlineTracker:
@@ -15,12 +22,15 @@ class DeadlineTracker:
     """
 
     def __init__(self, timeout_s: float, interval_s: float = 0.0) -> None:
-        """`interval_s` is for a node with a rate of its own: after an answer, it owes none for that long."""
+        """Creates a tracker that allows `timeout_s` for each answer.
+
+        `interval_s` is for a node with a rate of its own: after an answer, it owes none for that long.
+        """
         self.timeout_s, self.interval_s = timeout_s, interval_s
         self.excused_until = -math.inf
         self.run_id = ""
         self.answered = ("", -1)
-        self.waiting: deque[tuple[int, float, float]] = deque(maxlen=1000)
+        self.waiting: deque[_WaitingFrame] = deque(maxlen=1000)
 
     def ask(self, frame: Frame, now: float) -> None:
         """Starts the clock for a frame."""
@@ -28,22 +38,24 @@ class DeadlineTracker:
             self.run_id = frame.run_id
             self.waiting.clear()
         # Frames and answers travel on different sockets, so an answer can overtake its frame.
-        if not self._settled(frame.frame, frame.time):
-            self.waiting.append((frame.frame, frame.time, now))
+        if not self._needs_no_answer(frame.frame, frame.time):
+            self.waiting.append(_WaitingFrame(frame.frame, frame.time, now))
 
-    def _settled(self, frame: int, time: float) -> bool:
-        return self.answered[0] == self.run_id and (frame <= self.answered[1] or time < self.excused_until)
+    def _needs_no_answer(self, frame: int, time: float) -> bool:
+        answered_run, answered_frame = self.answered
+        return answered_run == self.run_id and (frame <= answered_frame or time < self.excused_until)
 
     def answer(self, message: Message) -> None:
         """Stops the clock for the frame that a message is about, and for all before it."""
         self.answered = (message.run_id, message.frame)
         self.excused_until = message.time + self.interval_s if self.interval_s else -math.inf
-        while self.waiting and self._settled(*self.waiting[0][:2]):
+        while self.waiting and self._needs_no_answer(self.waiting[0].frame, self.waiting[0].time):
             self.waiting.popleft()
 
     @property
     def due(self) -> float:
-        return self.waiting[0][2] + self.timeout_s if self.waiting else math.inf
+        """Returns the deadline of the oldest waiting frame, or infinity if none is waiting."""
+        return self.waiting[0].asked_at + self.timeout_s if self.waiting else math.inf
 
     def overdue(self, now: float) -> bool:
         return now > self.due
@@ -57,7 +69,7 @@ class NodeDeadlines:
         self.trackers: dict[Stream, DeadlineTracker] = {}
 
     def note(self, message: Message, now: float) -> None:
-        """Takes any message, and passes over all but frames and this node's answers."""
+        """Starts the clock for a frame, or stops it for this node's answer. Other messages are ignored."""
         if not (isinstance(message, Frame) or self.spec.is_answered_by(message)):
             return
         stream = message.stream if self.spec.monitor else Stream(message.vehicle, "")

@@ -60,6 +60,6 @@ class EpisodeTracker:
         return episode
 
     def new_alarm(self, assessment: Assessment) -> Episode | None:
-        """Takes an assessment as `update` does, and returns its episode only if an alarm begins with it."""
+        """Calls `update`, and returns the episode only if an alarm begins with this assessment."""
         episode = self.update(assessment)
         return episode if episode and episode.state == "alarm" and episode.assessments == 1 else None

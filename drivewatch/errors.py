@@ -12,7 +12,7 @@ class UserError(Exception):
 
 
 def explain(error: ValidationError) -> str:
-    """Name each offending key by its dotted path."""
+    """Describes a validation error in one line, naming each offending key by its dotted path."""
     lines = []
     for problem in error.errors():
         key = ".".join(str(part) for part in problem["loc"])

@@ -27,16 +27,22 @@ _HEADER_READERS = (
 
 
 def encode(image: Image, quality: int = 95) -> bytes:
-    return cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+    """Encodes a BGR image as a JPEG."""
+    _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return jpeg.tobytes()
 
 
 def check_size(size: Size) -> None:
+    """Raises ValueError if an image of this size has more than `MOST_PIXELS` pixels."""
     if size[0] * size[1] > MOST_PIXELS:
         raise ValueError(f"the image is {size[0]}x{size[1]}, which is larger than 3840x2160")
 
 
 def _read_header(data: bytes) -> tuple[str | None, Size]:
-    """The format and size that a file declares. A tiny one can declare an image that would fill the memory."""
+    """Returns the format and size that an image file declares.
+
+    The size is checked before decoding, since a tiny file can declare an image that would fill the memory.
+    """
     for reader in _HEADER_READERS:
         try:
             header = reader(io.BytesIO(data))
@@ -58,28 +64,33 @@ def _decode_pixels(data: bytes, flags: int) -> Image:
 
 
 def decode(data: bytes) -> Image:
-    """Raises ValueError for data that is empty, cut short, too large or no image."""
+    """Decodes an image file to BGR. Raises ValueError if it is empty, cut short, too large or not an image."""
     _read_header(data)
     return _decode_pixels(data, cv2.IMREAD_COLOR)
 
 
 def size_of(image: Image) -> Size:
+    """Returns an image's width and height."""
     return image.shape[1], image.shape[0]
 
 
 def resize(image: Image, size: Size) -> Image:
-    """Scale without aliasing. OpenCV averages areas quickly only when it halves, so halve while that is possible."""
+    """Scales an image without aliasing.
+
+    OpenCV averages areas quickly only when it halves, so the image is halved for as long as that is possible.
+    """
     while image.shape[1] >= 2 * size[0] and image.shape[0] >= 2 * size[1]:
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_LINEAR)
     return image if size_of(image) == size else cv2.resize(image, size, interpolation=cv2.INTER_LINEAR)
 
 
 def same_shape(size: Size, camera: Size) -> bool:
+    """Says whether two sizes have the same aspect ratio, within `ASPECT_TOLERANCE`."""
     return abs(size[0] * camera[1] / (size[1] * camera[0]) - 1) <= ASPECT_TOLERANCE
 
 
 def check_shape(size: Size, camera: Size) -> None:
-    """Raises ValueError unless the two differ in scale alone."""
+    """Raises ValueError unless the two sizes have the same aspect ratio."""
     if not same_shape(size, camera):
         raise ValueError(
             f"the frame is {size[0]}x{size[1]}, another shape than the bundle's {camera[0]}x{camera[1]} camera; "
@@ -88,14 +99,14 @@ def check_shape(size: Size, camera: Size) -> None:
 
 
 def decode_as(data: bytes, camera: Size) -> Image:
-    """The image at the camera's size. Raises ValueError if it is unreadable or of another shape."""
+    """Decodes an image at the camera's size. Raises ValueError if it is unreadable or has another aspect ratio."""
     image = decode(data)
     check_shape(size_of(image), camera)
     return resize(image, camera)
 
 
 def decode_small(data: bytes, camera: Size, size: Size) -> Image:
-    """The image at `size`. It raises as `decode_as` does, but decodes no more of a JPEG's detail than it needs."""
+    """Decodes an image at `size`, reading no more of a JPEG's detail than that needs. It raises as `decode_as` does."""
     kind, (width, height) = _read_header(data)
     if kind != "JPEG":
         return resize(decode_as(data, camera), size)
@@ -109,7 +120,10 @@ def decode_small(data: bytes, camera: Size, size: Size) -> Image:
 
 
 def encode_for(image: Image, size: Size | None) -> bytes:
-    """A JPEG for `decode_small` to read at `size`: a much larger image is halved first. None keeps every pixel."""
+    """Encodes a JPEG for `decode_small` to read at `size`.
+
+    A much larger image is halved first. A size of None keeps every pixel.
+    """
     while size and image.shape[1] >= 4 * size[0] and image.shape[0] >= 4 * size[1]:
         image = resize(image, (image.shape[1] // 2, image.shape[0] // 2))
     return encode(image)

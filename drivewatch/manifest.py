@@ -15,7 +15,7 @@ SCENE, ROAD = "scene distance", "road distance"
 REPEATED_IMAGE, STALE_IMAGE, IMAGE_JUMP = "repeated image", "stale image", "image jump"
 """Channels that are rules, and so are in no manifest."""
 DISCRIMINANT = " discriminant"
-"""Ends the name of a unit that is a linear discriminant."""
+"""The suffix of the name of a unit that is a linear discriminant."""
 Device = Literal["cpu", "cuda"]
 Method = Literal["default", "paper"]
 Region = tuple[float, float, float, float]
@@ -23,6 +23,8 @@ Region = tuple[float, float, float, float]
 
 
 class Section(BaseModel):
+    """The base class of a manifest's parts. It rejects unknown keys and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -47,6 +49,8 @@ class Channel(Section):
 
 
 class FalseAlarms(Section):
+    """The false-alarm rate that calibration aimed for, and the alarms that it counted on held-out footage."""
+
     budget_per_hour: float | None = Field(description="The rate asked for; none where the constants are the paper's")
     held_out_hours: float
     held_out_alarms: int
@@ -54,6 +58,8 @@ class FalseAlarms(Section):
 
 
 class Scene(Section):
+    """Describes the scene monitor: its input, its units and the constants of its channels."""
+
     method: Method
     pretrained: bool = Field(
         False, description="The encoder starts with the trunk, as the default one of format 2 does"
@@ -69,22 +75,28 @@ class Scene(Section):
 
     @property
     def factors(self) -> set[str]:
-        """The names that its reasoners can give."""
+        """Returns the names that the scene monitor's reasoners can give."""
         return {channel.part_of or name for name, channel in self.channels.items()} - {OOD_DETECTOR}
 
 
 class ControllerTraining(Section):
+    """Records how long the steering network was trained, and its error."""
+
     steps: int
     held_out_error: float = Field(description="Mean absolute steering error on held-out frames")
 
 
 class FittedDrive(Section):
+    """One of the drives that the bundle was fitted on."""
+
     name: str
     frames: int
     source: str
 
 
 class Manifest(Section):
+    """Describes a bundle: its camera, what it was fitted on, its parts and the hashes of its files."""
+
     format_version: int = FORMAT_VERSION
     camera: tuple[int, int]
     seed: int

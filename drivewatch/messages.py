@@ -23,6 +23,8 @@ class Stream(NamedTuple):
 
 
 class Part(BaseModel):
+    """The base class of messages and their nested parts. It rejects numbers that are not finite."""
+
     model_config = ConfigDict(allow_inf_nan=False)
 
 
@@ -52,7 +54,7 @@ class Message(Part):
 
     @property
     def published(self) -> float | None:
-        """The host's monotonic clock when this message was published; None before the first frame."""
+        """Returns the host's monotonic clock when this message was published, or None before the first frame."""
         return self.captured + self.latency_ms / 1000 if self.frame >= 0 else None
 
     def origin(self) -> dict[str, Any]:
@@ -77,7 +79,7 @@ class StandingAlarm(Part):
 
 
 class Frame(Message):
-    """One camera image."""
+    """One message from a camera: an image, with its number, time and speed."""
 
     TOPIC = topics.FRAME
 
@@ -93,7 +95,7 @@ class Frame(Message):
 
 
 class Box(Part):
-    """Pixel edges of an object."""
+    """An object's label and bounding box, in pixels."""
 
     label: str
     left: float
@@ -139,6 +141,8 @@ class Command(Steering):
 
 
 class Status(Message):
+    """A message that reports a state."""
+
     state: State = Field(description="Anything but `clear` is not all clear")
 
     @computed_field  # type: ignore[prop-decorator]
@@ -210,12 +214,16 @@ class SceneAlarm(Alarm):
 
 
 class CheckedBox(Box):
+    """A detection, with the object checker's doubt that it is right."""
+
     confidence: float = Field(description="The detector's own")
     doubt: float = Field(description="1 - p: about the share of right boxes that looked less suspect")
     flagged: bool = Field(description="The doubt is over the threshold of the bundle's stated rate")
 
 
 class MissedBox(Box):
+    """A box in which the object checker suspects an object that the detector missed."""
+
     cause: Literal["proposal", "vanished"] = Field(description="A discarded proposal, or a track that ended mid-image")
     doubt: float = Field(description="1 - p for a proposal; the track's last confidence for one that vanished")
 
@@ -249,7 +257,7 @@ class Heartbeat(Message):
 
 
 class HealthAlarm(Status):
-    """Whether all services are alive and on time."""
+    """Reports whether all services are alive and on time."""
 
     TOPIC = topics.HEALTH
 

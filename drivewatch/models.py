@@ -37,7 +37,7 @@ class InputSpec:
         return cv2.cvtColor(image, cv2.COLOR_BGR2YUV) if self.colour == "yuv" else image
 
     def _masked(self, image: Image) -> Image:
-        """Paints the masks in the mean colour of the rest, so that they follow the light and show nothing."""
+        """Paints the masks in the mean colour of the rest of the image, so that they follow its brightness."""
         width, height = self.size
         shown = np.ones((height, width), np.uint8)
         for left, top, right, bottom in self.masks:

@@ -40,7 +40,10 @@ class StreamMonitor(ABC):
         return Alarm(monitor=self.name, state="starting")
 
     def assess(self, frame: Frame) -> MonitorVerdict | None:
-        """Judges any frame of its stream, whichever run or source that is from."""
+        """Judges a frame with `check`, after starting afresh if a new run has begun.
+
+        While two sources publish on its stream, the verdict is `unavailable`.
+        """
         if self.sources.conflict(frame):
             self.run_id = None
             model = model_of(verdict_topic(self.name))

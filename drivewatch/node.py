@@ -32,7 +32,7 @@ class Node(ABC):
         """Takes the messages that have arrived and the time, and returns the messages to publish."""
 
     def published(self, message: Message) -> None:  # noqa: B027
-        """Is called with each of its messages, once that has been stamped and sent."""
+        """Tells the node that one of its messages has been stamped and sent."""
 
     def close(self) -> None:  # noqa: B027
         """Releases what the node holds."""
@@ -40,7 +40,10 @@ class Node(ABC):
 
 @dataclass(frozen=True)
 class NodeSpec:
-    """One entry of the node table: all that runners, health, the gateway, the recorder and the dashboard know of it."""
+    """One entry of the node table.
+
+    It holds all that the runners, the health service, the gateway, the recorder and the dashboard know of a node.
+    """
 
     name: str
     build: Callable[[], Node]
@@ -58,7 +61,7 @@ class NodeSpec:
     timeout_s: float = 0.0
     """How long it may spend on one frame, during which it sends no heartbeat."""
     priority: Literal["verdict", "command", "background"] = "command"
-    """What waits for it. On few cores, each priority gives way to those before it."""
+    """What depends on its output. On few cores, each priority yields to those listed before it."""
     stage: int = 1
     """A stage starts when those before it are ready, so that the first frame finds everyone listening."""
     every_message: bool = False
@@ -77,5 +80,6 @@ class Sender:
         self.sent: Counter[str] = Counter()
 
     def sign(self, message: Message, latency_ms: float) -> None:
+        """Sets a message's sender, sequence number and latency."""
         message.sender, message.seq, message.latency_ms = self.name, self.sent[message.topic], round(latency_ms, 3)
         self.sent[message.topic] += 1

@@ -18,6 +18,8 @@ UNSCORED = -1
 
 
 class DetectorSpec(Section):
+    """Describes an object detector: its architecture, classes and input size."""
+
     architecture: str
     classes: dict[str, list[str]] = Field(description="Each class, with the names that stand for it")
     outputs: list[int] = Field(description="The class of each output; -1 for the background and for those not scored")
@@ -28,6 +30,8 @@ class DetectorSpec(Section):
 
 
 class ObjectManifest(Section):
+    """Describes a bundle's object checker: its detector, its fitted scores and the hashes of its files."""
+
     format_version: int = 1
     detector: DetectorSpec
     seed: int
@@ -40,15 +44,19 @@ class ObjectManifest(Section):
 
 @dataclass(frozen=True)
 class ObjectBundle:
+    """The manifest and files of a bundle's object checker."""
+
     manifest: ObjectManifest
     files: dict[str, bytes]
 
 
 def has_objects(bundle: Path) -> bool:
+    """Says whether the bundle has an object checker."""
     return (bundle / OBJECTS).is_dir()
 
 
 def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
+    """Loads the object checker's manifest and the named files. Raises UserError if any is missing or damaged."""
     if not has_objects(bundle):
         raise UserError(f"{bundle} holds no object detector; add one with `drivewatch objects fit`")
     manifest = read_manifest(bundle / OBJECTS, ObjectManifest)
@@ -56,9 +64,11 @@ def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
 
 
 def check_objects_destination(bundle: Path, replace: bool) -> None:
+    """Raises UserError if saving an object checker into this bundle would fail or lose something."""
     check_replaceable(bundle / OBJECTS, replace, "an object detector")
 
 
 def save_objects(objects: ObjectBundle, bundle: Path, replace: bool = False) -> None:
+    """Writes the object checker into the bundle's `objects` folder."""
     check_objects_destination(bundle, replace)
     write_folder(bundle / OBJECTS, objects.manifest, objects.files)

@@ -1,4 +1,4 @@
-"""How long work reports its progress without knowing where that is shown."""
+"""The interface through which a long task reports its progress, without knowing where that is shown."""
 
 from collections.abc import Iterable, Iterator
 from typing import Protocol, TypeVar

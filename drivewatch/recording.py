@@ -19,14 +19,14 @@ from drivewatch.recording_schema import from_json, nanoseconds, schema_of, to_js
 
 FORMAT_VERSION = 1
 INDEX_SHARE, SCHEMA_BYTES = 0.02, 30_000
-"""Room to leave under a cap for what closing the file adds."""
+"""The room to leave under the size limit for what closing the file adds."""
 _METADATA = "drivewatch"
-_DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, OverflowError, MemoryError)
-"""A damaged length inside a record makes the reader ask for that much memory."""
+_DAMAGED_FILE_ERRORS = (McapError, ZstdError, struct.error, ValueError, KeyError, TypeError, OverflowError, MemoryError)
+"""MemoryError is among them because a damaged length inside a record makes the reader ask for that much memory."""
 
 
 class RecordingWriter:
-    """Writes a new file, and never over an existing one."""
+    """Writes a recording to a new file. It never overwrites an existing one."""
 
     def __init__(self, path: Path, source: str, max_bytes: float = math.inf) -> None:
         self.room_bytes = max_bytes * (1 - INDEX_SHARE) - SCHEMA_BYTES
@@ -39,7 +39,10 @@ class RecordingWriter:
         self.flush()
 
     def write(self, message: Message) -> bool:
-        """False, with nothing written, if the finished file could then pass its cap."""
+        """Writes a message.
+
+        Returns False, and writes nothing, if the finished file could then exceed its size limit.
+        """
         topic, data = message.topic, to_json(message)
         if self.file.tell() + self.unflushed_bytes + len(data) > self.room_bytes:
             return False
@@ -53,7 +56,7 @@ class RecordingWriter:
         return True
 
     def flush(self) -> None:
-        """What is flushed can be read even if this process is killed."""
+        """Writes buffered messages to the file, where they can be read even if this process is killed."""
         self.writer.flush()
         self.unflushed_bytes = 0
 
@@ -63,7 +66,10 @@ class RecordingWriter:
 
 
 class Recording:
-    """Reads in file order and without the index, so a file that was never closed gives all that it holds."""
+    """Reads a recording.
+
+    It reads in file order and without the index, so a file that was never closed gives all that it holds.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -74,7 +80,7 @@ class Recording:
                 if not (isinstance(first, records.Metadata) and first.name == _METADATA):
                     raise UserError(f"{path} is an MCAP file, but drivewatch did not record it")
                 version, self.source = int(first.metadata["format_version"]), first.metadata["source"]
-            except _DAMAGE as error:
+            except _DAMAGED_FILE_ERRORS as error:
                 raise UserError(f"{path} is not a readable MCAP file") from error
         if version > FORMAT_VERSION:
             raise UserError(f"{path} has recording format {version}; it needs a newer drivewatch")
@@ -86,11 +92,11 @@ class Recording:
             assert model
             try:
                 yield from_json(model, data)
-            except _DAMAGE as error:
+            except _DAMAGED_FILE_ERRORS as error:
                 raise UserError(f"{self.path} holds an invalid {topic} message") from error
 
     def payloads(self, topics: Collection[str] | None) -> Iterator[tuple[str, bytes]]:
-        """Yields each message's topic and JSON, without parsing that."""
+        """Yields each message's topic and its unparsed JSON."""
         wanted: dict[int, str] = {}
         with self.path.open("rb") as file:
             try:
@@ -100,7 +106,7 @@ class Recording:
                             wanted[record.id] = record.topic
                     elif isinstance(record, records.Message) and record.channel_id in wanted:
                         yield wanted[record.channel_id], record.data
-            except _DAMAGE as error:
+            except _DAMAGED_FILE_ERRORS as error:
                 if file.read(1):
                     raise UserError(f"{self.path} is damaged before byte {file.tell()}") from error
                 self.cut_short = True

@@ -18,6 +18,7 @@ _IMAGE_FIELDS = {
 
 
 def schema_of(model: type[Message]) -> tuple[str, Schema]:
+    """Returns the name and the JSON schema under which a model's messages are recorded."""
     full = model.model_json_schema(mode="serialization")
     schema = _flatten(full, full.get("$defs", {}))
     if model is not Frame:
@@ -28,7 +29,10 @@ def schema_of(model: type[Message]) -> tuple[str, Schema]:
 
 
 def _flatten(schema: Schema, definitions: Schema) -> Schema:
-    """Give every field one plain type: viewers reject `$ref`, `anyOf` and null. Null values are left out instead."""
+    """Returns the schema with one plain type for every field.
+
+    Viewers reject `$ref`, `anyOf` and null. Null values are left out of the messages instead.
+    """
     if "$ref" in schema:
         return _flatten(definitions[schema["$ref"].rpartition("/")[2]], definitions)
     if "anyOf" in schema:
@@ -44,10 +48,12 @@ def _flatten(schema: Schema, definitions: Schema) -> Schema:
 
 
 def nanoseconds(message: Message) -> int:
+    """Returns a message's simulation time in nanoseconds, or 0 if that is negative."""
     return max(0, round(message.time * 1e9))
 
 
 def to_json(message: Message) -> bytes:
+    """Serializes a message for a recording. A frame takes the form of a `foxglove.CompressedImage`."""
     fields = message.model_dump(exclude_none=True)
     if isinstance(message, Frame):
         sec, nsec = divmod(nanoseconds(message), 10**9)
@@ -57,6 +63,7 @@ def to_json(message: Message) -> bytes:
 
 
 def from_json(model: type[Message], data: bytes) -> Message:
+    """Parses what `to_json` wrote."""
     fields = json.loads(data)
     if model is Frame:
         fields["jpeg"] = base64.b64decode(fields["data"])

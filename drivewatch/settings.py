@@ -21,6 +21,8 @@ Address = Annotated[str, Field(pattern=r"^(tcp://.+:\d+|ipc://.+)$")]
 
 
 class SourceSettings(Table):
+    """The `[source]` table: where frames come from."""
+
     kind: Literal["embedded", "carla", "replay"]
     scenario: str
     drive: str
@@ -35,12 +37,16 @@ class SourceSettings(Table):
 
 
 class CameraSettings(Table):
+    """The `[camera]` table: the image size and the frame rate."""
+
     width: int = Field(ge=64, le=3840)
     height: int = Field(ge=32, le=2160)
     fps: float = Field(ge=1, le=240)
 
 
 class CarlaSettings(Table):
+    """The `[carla]` table: how to reach a CARLA server, and the ego and camera to use on it."""
+
     host: str = Field(pattern=r"^[\w.-]+(, ?[\w.-]+)*$")
     port: int = Field(ge=1, le=65535)
     mode: Literal["auto", "owner", "attach"]
@@ -54,14 +60,19 @@ class CarlaSettings(Table):
 
     @property
     def hosts(self) -> list[str]:
+        """Returns the hosts to try, which `host` lists with commas between them."""
         return [host.strip() for host in self.host.split(",")]
 
 
 class PrepareSettings(Table):
+    """The `[prepare]` table: the number of training steps."""
+
     steps: int = Field(ge=0, le=10_000_000)
 
 
 class BusSettings(Table):
+    """The `[bus]` table: the ZMQ addresses, and the age at which a message is outdated."""
+
     publish: Address
     subscribe: Address
     gateway: Address
@@ -69,6 +80,8 @@ class BusSettings(Table):
 
 
 class SupervisorSettings(Table):
+    """The `[supervisor]` table: when the car slows, stops, creeps and resumes."""
+
     enabled: bool
     timeout_s: PositiveSeconds
     slow_share: Share
@@ -81,6 +94,8 @@ class SupervisorSettings(Table):
 
 
 class ObjectSettings(Table):
+    """The `[objects]` table: whether and how the object checker runs."""
+
     run: Literal["if-fitted", "always", "never"]
     rate_hz: float = Field(ge=0.1, le=240)
     score: str
@@ -89,6 +104,8 @@ class ObjectSettings(Table):
 
 
 class DashboardSettings(Table):
+    """The `[dashboard]` table: whether and where the dashboard is served."""
+
     enabled: bool
     host: str
     port: int = Field(ge=1, le=65535)
@@ -100,11 +117,15 @@ class DashboardSettings(Table):
 
 
 class RecordingSettings(Table):
+    """The `[recording]` table: the recording's path and size limit."""
+
     path: str
     max_mb: PositiveFloat
 
 
 class CollectSettings(Table):
+    """The `[collect]` table: the nominal drives to record, and the ranges of their conditions."""
+
     drives: int = Field(ge=1, le=10_000)
     seconds: PositiveSeconds
     seed: int = Field(ge=0, lt=2**31)
@@ -119,6 +140,8 @@ class CollectSettings(Table):
 
 
 class Settings(Table):
+    """All settings, validated."""
+
     bundle: str
     device: Device
     source: SourceSettings
@@ -135,11 +158,15 @@ class Settings(Table):
 
     @property
     def bundle_path(self) -> Path:
+        """Returns the bundle's folder, which is the shipped bundle's if none is set."""
         return Path(self.bundle) if self.bundle else CONFIGS / "bundle"
 
 
 def load_settings(path: Path | None = None, **overrides: Any) -> Settings:
-    """`overrides` has the file's shape, and wins over it. A value of None in it changes nothing."""
+    """Loads the defaults, overlaid by the file, then by CARLA_HOST and CARLA_PORT, then by `overrides`.
+
+    `overrides` has the file's shape. A value of None in it changes nothing.
+    """
     fields = read_toml(CONFIGS / "default.toml")
     if path is not None:
         settings = validate(Settings, _overlay(fields, read_toml(path)), path)

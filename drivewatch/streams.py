@@ -16,9 +16,9 @@ Value = TypeVar("Value")
 
 
 class PerStream(Generic[Key, Value]):
-    """Makes one object for each stream or vehicle, when it is first heard of.
+    """Makes one object for each stream or vehicle, when that is first seen.
 
-    The first object is made at once, so that a bundle which cannot be used is found out before any frame comes.
+    The first object is made at once, so that an unusable bundle is noticed before any frame arrives.
     """
 
     def __init__(self, make: Callable[[], Value]) -> None:
@@ -40,7 +40,7 @@ class SecondSourceCheck:
         self.changed = self.conflicted = -math.inf
 
     def conflict(self, frame: Frame) -> bool:
-        """Takes a frame, and says whether two sources have lately been heard in turn."""
+        """Notes a frame, and says whether frames of two sources have recently alternated."""
         if not self.runs or frame.run_id != self.runs[-1]:
             if frame.run_id in self.runs and frame.captured >= self.changed:
                 self.conflicted = frame.captured

@@ -10,10 +10,12 @@ from drivewatch.errors import UserError, explain
 
 MOST_BYTES = 1_000_000
 MOST_DEPTH = 500
-"""Of a dotted key, for which the parser's time and memory grow with the square."""
+"""The most dots in a dotted key. The parser's time and memory grow with the square of that number."""
 
 
 class Table(BaseModel):
+    """The base class of a TOML table's model. It rejects unknown keys and numbers that are not finite."""
+
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
@@ -21,6 +23,7 @@ T = TypeVar("T", bound=Table)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Parses a TOML file. Raises UserError if it is invalid, too large or nested too deeply."""
     with path.open("rb") as file:
         data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
@@ -38,6 +41,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def validate(model: type[T], fields: dict[str, Any], origin: object) -> T:
+    """Builds a model from fields. Raises a UserError that names `origin` if they are invalid."""
     try:
         return model.model_validate(fields)
     except ValidationError as error:

@@ -14,6 +14,8 @@ BATCH = 32
 
 
 class Dave2(nn.Module):
+    """The DAVE-II network, which maps a batch of prepared images to steering values."""
+
     def __init__(self, steering_spread: float = 1.0) -> None:
         super().__init__()
         self.steering_spread = steering_spread
@@ -21,8 +23,8 @@ class Dave2(nn.Module):
         for shape in ((3, 24, 5, 2), (24, 36, 5, 2), (36, 48, 5, 2), (48, 64, 3, 1), (64, 64, 3, 1)):
             layers += [nn.Conv2d(*shape), nn.ELU()]
         layers.append(nn.Flatten())
-        for before, after in pairwise((1152, 100, 50, 10)):
-            layers += [nn.Linear(before, after), nn.ELU()]
+        for in_features, out_features in pairwise((1152, 100, 50, 10)):
+            layers += [nn.Linear(in_features, out_features), nn.ELU()]
         self.layers = nn.Sequential(*layers, nn.Linear(10, 1))
 
     def forward(self, batch: Tensor) -> Tensor:

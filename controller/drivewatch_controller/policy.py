@@ -32,16 +32,17 @@ class Rule:
     may_creep: bool = False
 
     def applies(self, fired: Set[str]) -> bool:
+        """Says whether the rule applies to an alarm in which these channels have fired."""
         if self.any_of and fired.isdisjoint(self.any_of):
             return False
         return not self.only or (bool(fired) and fired <= self.only)
 
 
-# A monitor's first row that applies counts. The car drives only while every monitor that has a row is heard from.
+# A monitor's first matching row counts. The car drives only while every monitor that has a row is heard from.
 POLICY: tuple[Rule, ...] = (
     # The camera may no longer show the road.
     Rule(SCENE_MONITOR, Action.STOP, any_of={"occlusion", REPEATED_IMAGE, STALE_IMAGE}),
-    # A strange place does not pass while the car stands in it. Any other channel can mean a fault of the camera.
+    # An unfamiliar place stays unfamiliar while the car stands in it. Any other channel can mean a camera fault.
     Rule(SCENE_MONITOR, Action.SLOW, only={SCENE, ROAD}, may_creep=True),
     Rule(SCENE_MONITOR, Action.SLOW),
 )

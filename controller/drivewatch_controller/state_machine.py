@@ -5,7 +5,7 @@ from drivewatch.settings import SupervisorSettings
 from drivewatch_controller.policy import Action, Decision
 
 SLOWED_HOLD_S = 2.0
-"""Under settings that slow the car for longer, the road would bend away from a held steering."""
+"""The longest that a slowed car holds its steering. Over a longer time, the road would bend away from it."""
 
 
 class DrivingStateMachine:
@@ -16,20 +16,21 @@ class DrivingStateMachine:
         self.mode: Mode = "starting"
         self.cause = ""
         self.alarm_began: float | None = None
-        self.troubled: float | None = None
-        """When it last had a reason not to think all clear; None if it never had one."""
+        self.last_trouble: float | None = None
+        """The latest time that was not known to be clear; None if there has been none."""
 
     @property
     def speed_share(self) -> float:
+        """Returns the share of the cruising speed that the present mode allows."""
         shares = {"driving": 1.0, "slowed": self.settings.slow_share, "creeping": self.settings.creep_share}
         return shares.get(self.mode, 0.0)
 
     def note_trouble(self, time: float) -> None:
-        """Notes a moment that was not seen to be clear, from which the wait before driving on is counted."""
-        self.troubled = time if self.troubled is None else max(self.troubled, time)
+        """Notes a time that was not known to be clear. The wait before driving on counts from the latest such time."""
+        self.last_trouble = time if self.last_trouble is None else max(self.last_trouble, time)
 
     def note_earlier_alarm(self, began: float) -> None:
-        """Takes up an alarm that began before this machine did."""
+        """Adopts the start time of an alarm that began before this state machine was created."""
         if self.mode != "driving":
             self.alarm_began = began if self.alarm_began is None else min(self.alarm_began, began)
 
@@ -39,7 +40,7 @@ class DrivingStateMachine:
             if self.mode == "driving" or self._clear_has_lasted(judged_until):
                 self.mode, self.cause, self.alarm_began = "driving", "", None
             return
-        if decision.action != Action.DO_NOT_START or self.mode != "starting" or self.troubled is not None:
+        if decision.action != Action.DO_NOT_START or self.mode != "starting" or self.last_trouble is not None:
             self.note_trouble(time)  # all but the first start of a run
         if decision.alarm:
             self.alarm_began = time if self.alarm_began is None else self.alarm_began
@@ -51,7 +52,7 @@ class DrivingStateMachine:
     def _clear_has_lasted(self, judged_until: float | None) -> bool:
         if judged_until is None:
             return False
-        return self.troubled is None or judged_until - self.troubled >= self.settings.resume_after_s
+        return self.last_trouble is None or judged_until - self.last_trouble >= self.settings.resume_after_s
 
     def _mode_in_alarm(self, decision: Decision, lasted_s: float) -> Mode:
         settings = self.settings

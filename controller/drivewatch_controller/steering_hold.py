@@ -10,7 +10,10 @@ KEPT_FRAMES = 240
 
 
 class SteeringHold:
-    """Trusts the steering of a frame only if that frame's own verdict is `clear`. Either may arrive first."""
+    """Keeps the recent steering values that can be trusted, for the car to come to rest on.
+
+    A frame's steering is trusted only if that frame's own verdict is `clear`. Either may arrive first.
+    """
 
     def __init__(self) -> None:
         self.steerings: deque[Steering] = deque(maxlen=KEPT_FRAMES)
@@ -18,7 +21,11 @@ class SteeringHold:
         self.trusted: deque[Steering] = deque(maxlen=KEPT_FRAMES)
 
     def note_steering(self, steering: Steering) -> None:
-        (self.trusted if steering.frame in self.clear_frames else self.steerings).append(steering)
+        """Stores a steering value, as trusted if its frame has already been judged `clear`."""
+        if steering.frame in self.clear_frames:
+            self.trusted.append(steering)
+        else:
+            self.steerings.append(steering)
 
     def note_judged(self, frame: int, clear: bool) -> None:
         """Notes that all verdicts up to this frame are in, and whether the latest are all `clear`."""
@@ -30,7 +37,10 @@ class SteeringHold:
             self.clear_frames.append(frame)
 
     def steering(self) -> float:
-        """The mean of the last trusted second: a road bends slowly, so it keeps the lane while the car brakes."""
+        """Returns the mean of the last second of trusted steering, or 0 if there is none.
+
+        A road bends slowly, so this keeps the car in its lane while it brakes.
+        """
         if not self.trusted:
             return 0.0
         return fmean(each.steering for each in self.trusted if each.time > self.trusted[-1].time - HELD_OVER_S)

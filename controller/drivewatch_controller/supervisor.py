@@ -23,7 +23,7 @@ class VerdictFeed:
         """Every channel that has fired since the alarm began."""
 
     def take(self, verdict: MonitorVerdict) -> bool:
-        """Takes a newer verdict, and says whether a stretch went unjudged before it."""
+        """Stores a newer verdict, and says whether frames went unjudged for too long before it."""
         skipped = self.latest.frame >= 0 and verdict.frame > self.latest.frame + 1
         unjudged = skipped and verdict.time - self.latest.time > self.max_age_s
         self.deadlines.answer(verdict)
@@ -46,10 +46,10 @@ class VehicleSupervisor:
     def _begin_run(self, first: Message) -> None:
         self.latest = first
         self.feeds: dict[tuple[str, str], VerdictFeed] = {}
-        """By monitor and camera."""
+        """The feeds, by monitor and camera."""
         self.steering, self.steering_deadlines = Steering(steering=0.0), DeadlineTracker(self.settings.timeout_s)
         self.machine, self.hold = DrivingStateMachine(self.settings), SteeringHold()
-        self.owed: Message | None = None
+        self.unanswered: Message | None = None
         """The frame whose command has not been sent yet."""
         self.dead_man = False
         if first.frame > 0:  # it has not seen the run from its start
@@ -60,19 +60,20 @@ class VehicleSupervisor:
         for message in inbox:
             self._take(message, now)
         machine, feeds, time = self.machine, self.feeds.values(), self.latest.time
-        before, fresh = machine.mode, all(feed.is_fresh(time, now) for feed in feeds)
+        previous_mode = machine.mode
+        fresh = all(feed.is_fresh(time, now) for feed in feeds)
         judged_until = min((feed.latest.time for feed in feeds), default=time) if fresh else None
         machine.update(self._decide(now), time, judged_until)
         if machine.mode == "driving":
             for feed in feeds:
                 feed.fired.clear()
         # Without steering to pass on, the stop is still repeated for every frame.
-        blind = self.steering_deadlines.overdue(now) or self.dead_man
-        if machine.mode != before or (blind and any(isinstance(message, Frame) for message in inbox)):
-            self.owed = self.owed or self.latest
-        if self.owed is None or (machine.speed_share and not fresh):
+        no_steering = self.steering_deadlines.overdue(now) or self.dead_man
+        if machine.mode != previous_mode or (no_steering and any(isinstance(message, Frame) for message in inbox)):
+            self.unanswered = self.unanswered or self.latest
+        if self.unanswered is None or (machine.speed_share and not fresh):
             return None
-        origin, self.owed = self.owed.origin(), None
+        origin, self.unanswered = self.unanswered.origin(), None
         steering = self.hold.steering() if self._holds_steering() else self.steering.steering
         return Command(
             **origin, steering=steering, speed_share=machine.speed_share, mode=machine.mode, cause=machine.cause
@@ -95,7 +96,7 @@ class VehicleSupervisor:
         elif isinstance(message, Steering) and message.frame > self.steering.frame:
             self.steering_deadlines.answer(message)
             self.hold.note_steering(message)
-            self.steering = self.owed = message
+            self.steering = self.unanswered = message
 
     def _take_frame(self, frame: Frame, now: float) -> None:
         # A vehicle's cameras number their frames alike, so a frame of one also shows that another has fallen silent.
@@ -140,7 +141,10 @@ class Supervisor(Node):
     def __init__(
         self, settings: SupervisorSettings, intervals_s: Mapping[str, float], policy: Sequence[Rule] = POLICY
     ) -> None:
-        """`intervals_s` names the monitors that it must hear from, each with the time between its verdicts, or 0."""
+        """Creates the supervisor.
+
+        `intervals_s` names the monitors that it must hear from, each with the time between its verdicts, or 0.
+        """
         self.vehicles: PerStream[str, VehicleSupervisor] = PerStream(
             lambda: VehicleSupervisor(settings, policy, intervals_s)
         )

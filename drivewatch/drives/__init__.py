@@ -14,7 +14,10 @@ __all__ = ["DEFAULT_FPS", "Drive", "Sample", "drive_paths", "open_drive", "open_
 
 
 def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
-    """`fps` times an image folder; the other kinds have their own clock."""
+    """Opens a drive of any kind.
+
+    `fps` is the frame rate of an image folder; the other kinds have their own clock.
+    """
     if not path.exists():
         raise UserError(f"{path} does not exist")
     if (path / UDACITY_LOG).is_file() or path.suffix.lower() == ".csv":
@@ -32,4 +35,5 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS) -> Drive:
 
 
 def open_drives(paths: list[Path], fps: float = DEFAULT_FPS) -> list[Drive]:
+    """Opens every drive that the paths stand for, as `drive_paths` finds them."""
     return [open_drive(path, fps) for path in drive_paths(paths)]

@@ -17,7 +17,7 @@ class Sample:
     """A frame with whatever labels its drive has."""
 
     header: Frame
-    """The frame as it was read. Where there is a `image`, its `jpeg` is still empty."""
+    """The frame as it was read. Where there is an `image`, its `jpeg` is still empty."""
     steering: float | None = None
     factors: dict[str, float] = field(default_factory=dict)
     shift: list[str] | None = None
@@ -28,17 +28,22 @@ class Sample:
 
     @cached_property
     def frame(self) -> Frame:
-        """The frame as the bridge would publish it."""
+        """Returns the frame as the bridge would publish it."""
         return self.header if self.image is None else self.header.model_copy(update={"jpeg": encode(self.image)})
 
     def frame_for(self, size: Size | None) -> Frame:
-        """The frame for a reader that shrinks it to `size` anyway, which is quicker where the image is large."""
+        """Returns the frame for a reader that shrinks its image to `size`.
+
+        For a large image this is quicker than `frame`, since fewer pixels are encoded.
+        """
         if self.image is None or size is None or len(self.image) < 4 * size[1]:
             return self.frame
         return self.header.model_copy(update={"jpeg": encode_for(self.image, size)})
 
 
 class Drive(ABC):
+    """Footage on disk that can be read as a sequence of frames."""
+
     def __init__(self, path: Path, source: str) -> None:
         self.path = path
         self.source = source
@@ -47,7 +52,8 @@ class Drive(ABC):
 
     @abstractmethod
     def count(self) -> int:
-        """The number of frames, found without decoding them."""
+        """Returns the number of frames, without decoding them."""
 
     @abstractmethod
-    def samples(self) -> Iterator[Sample]: ...
+    def samples(self) -> Iterator[Sample]:
+        """Yields the frames in order, with their labels."""

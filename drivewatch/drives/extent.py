@@ -19,10 +19,11 @@ class Extent:
     def __init__(self, video: av.VideoStream) -> None:
         self.video, self.frames = video, 0
         self.end_s = 0.0
-        """Of any stream, since a declared length includes the sound."""
+        """The latest end of a packet of any stream, since a declared length includes the sound."""
         self.last_timestamp = self.end_byte = 0
 
     def note(self, packet: "av.Packet[Any]") -> None:
+        """Updates the measurements with one demuxed packet."""
         if packet.size and packet.pts is not None and packet.time_base:
             self.end_s = max(self.end_s, float((packet.pts + (packet.duration or 0)) * packet.time_base))
         self.end_byte = max(self.end_byte, (packet.pos or 0) + packet.size)
@@ -30,11 +31,12 @@ class Extent:
             self.frames, self.last_timestamp = self.frames + 1, packet.dts or 0
 
     def missing(self, container: av.container.InputContainer, fps: float) -> str:
-        """What shows that the file is cut short; empty if nothing does."""
+        """Returns the evidence that the file is cut short, or an empty string if there is none."""
         kind, declared_s = container.format.name, (container.duration or 0) / av.time_base
         # An AVI counts the frames that its camera dropped, and numbers its packets to match.
         frames = self.last_timestamp + 1 if kind == "avi" else self.frames
-        if frames < self.video.frames - (kind == "avi"):
+        tolerated = 1 if kind == "avi" else 0
+        if frames < self.video.frames - tolerated:
             return f"it holds {frames} of its {self.video.frames} frames"
         if kind in DECLARING_LENGTH and declared_s - self.end_s > MISSING_END_FRAMES / fps:
             return f"it ends at {self.end_s:.2f} of its {declared_s:.2f} s"

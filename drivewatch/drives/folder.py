@@ -15,7 +15,7 @@ _NUMBERED = re.compile(r"(.*?)(\d{1,30})(\D*)")
 
 
 class ImageFilesDrive(Drive):
-    """A file for each frame."""
+    """A drive that has one image file for each frame."""
 
     def __init__(self, path: Path, files: list[Path], times: list[float]) -> None:
         super().__init__(path, "images")
@@ -43,6 +43,8 @@ class ImageFilesDrive(Drive):
 
 
 class FolderDrive(ImageFilesDrive):
+    """Reads a folder of images at a fixed frame rate, with the labels beside it."""
+
     def __init__(self, path: Path, fps: float) -> None:
         files = files_in(path, IMAGE_SUFFIXES)
         if not files:
@@ -53,7 +55,7 @@ class FolderDrive(ImageFilesDrive):
 
 
 def _numbers(files: list[Path]) -> list[int]:
-    """The files' numbers, if their names differ in nothing but a last number."""
+    """Returns the files' numbers if their names differ only in a last number, and otherwise an empty list."""
     names = [found for file in files if (found := _NUMBERED.fullmatch(file.stem.lower()))]
     alike = len(names) == len(files) and len({(name[1], name[3]) for name in names}) == 1
     return [int(name[2]) for name in names] if alike else []

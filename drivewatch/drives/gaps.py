@@ -27,7 +27,10 @@ class VideoClock:
         self.restarts: list[float] = []
 
     def tick(self, timestamp: float) -> float:
-        """The time of the next frame. A clock that runs backwards goes on from where it was; a gap is kept."""
+        """Returns the time of the next frame, given its timestamp.
+
+        If the timestamps jump backwards, the time goes on from where it was. A gap is kept.
+        """
         if self.start is None:
             self.start = timestamp
             return 0.0
@@ -51,6 +54,7 @@ class VideoClock:
         return self.time
 
     def notes(self) -> list[str]:
+        """Returns notes for the user on the gaps and restarts so far."""
         notes = []
         if self.gaps:
             time, length_s = self.gaps[0]
@@ -62,7 +66,7 @@ class VideoClock:
 
 
 def numbering_notes(numbers: list[int]) -> list[str]:
-    """Notes the gaps in the rising numbers of a folder's file names."""
+    """Returns a note on the gaps in the rising numbers of a folder's file names, if there are any."""
     steps = [later - earlier for earlier, later in pairwise(numbers)]
     usual = statistics.median_low(steps) if steps else 0
     gaps = [index for index, step in enumerate(steps) if usual > 0 and is_gap(step, usual)]
@@ -72,4 +76,6 @@ def numbering_notes(numbers: list[int]) -> list[str]:
 
 
 def _and_more(count: int) -> str:
-    return f", and in {count - 1} more places" if count > 2 else ", and once more" if count == 2 else ""
+    if count > 2:
+        return f", and in {count - 1} more places"
+    return ", and once more" if count == 2 else ""

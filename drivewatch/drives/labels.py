@@ -14,6 +14,8 @@ FACTOR_PREFIX = "factor_"
 
 
 class Row(BaseModel):
+    """The labels of one frame."""
+
     model_config = ConfigDict(allow_inf_nan=False)
     frame: int = Field(ge=0)
     steering: float | None = None
@@ -23,11 +25,11 @@ class Row(BaseModel):
 
 
 def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
-    """Rows by frame number; none if there is no such file."""
+    """Returns a CSV's rows by frame number, or no rows if there is no such file."""
     if not path.is_file():
         return {}
     try:
-        rows = _rows(path, path.read_text(encoding="utf-8-sig").splitlines(keepends=True))
+        rows = _parse_rows(path, path.read_text(encoding="utf-8-sig").splitlines(keepends=True))
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from error
     except csv.Error as error:
@@ -39,7 +41,7 @@ def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
     return rows
 
 
-def _rows(path: Path, lines: list[str]) -> dict[int, Row]:
+def _parse_rows(path: Path, lines: list[str]) -> dict[int, Row]:
     # Spreadsheets separate by semicolons or tabs where the comma is the decimal mark.
     delimiter = max(",;\t", key=next((line for line in lines if line.strip()), "").count)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -70,7 +72,7 @@ def _rows(path: Path, lines: list[str]) -> dict[int, Row]:
 
 
 def labelled(image: Image, index: int, time: float, rows: dict[int, Row]) -> Sample:
-    """An image with its row of labels, if it has one."""
+    """Returns the sample for an image, with its row of labels if it has one."""
     row = rows.get(index) or Row(frame=index)
     frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=b"", speed_mps=row.speed_mps)
     shift = None if row.shift is None else row.shift.lower().replace("+", " ").replace(",", " ").split()

@@ -6,6 +6,7 @@ from drivewatch.images import Image, Size, check_shape, decode_as, decode_small,
 
 
 def read_image(drive: Drive, sample: Sample, camera: Size, size: Size | None) -> Image:
+    """Returns a sample's image at `size`, or else at the camera's size. Raises UserError if it is unusable."""
     try:
         if sample.image is not None:  # before it is halved, so that an error gives its own size
             check_shape(size_of(sample.image), camera)
@@ -16,6 +17,7 @@ def read_image(drive: Drive, sample: Sample, camera: Size, size: Size | None) ->
 
 
 def refuse_shift(drive: Drive, sample: Sample) -> None:
+    """Raises UserError if the sample is labelled as a shift."""
     if sample.shift:
         raise UserError(
             f"{drive.path}, frame {sample.header.frame} is labelled as a shift ({', '.join(sample.shift)}); "

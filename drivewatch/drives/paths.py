@@ -20,23 +20,27 @@ UDACITY_LOG = "driving_log.csv"
 
 
 def files_in(folder: Path, suffixes: set[str]) -> list[Path]:
-    """The folder's files with these suffixes, in natural order and without the hidden ones."""
+    """Returns the folder's files with these suffixes, in natural order and without the hidden ones."""
     files = (file for file in folder.iterdir() if file.suffix.lower() in suffixes and file.name[0] != ".")
     return natsorted(files, key=lambda file: file.name, alg=ns.IGNORECASE)
 
 
 def labels_path(drive: Path) -> Path:
-    """Where the labels of a video or an image folder are, if it has any."""
+    """Returns the path where the labels of a video or an image folder are, if it has any."""
     return Path(f"{drive.resolve()}.csv") if drive.is_dir() else drive.with_suffix(".csv")
 
 
 def files_read_for(drive: Path) -> list[Path]:
-    """The drive, and every file that is or would be read as a part of it, apart from its images."""
+    """Returns the drive, and every file that is or would be read as a part of it, apart from its images."""
     return [drive, labels_path(drive), drive / UDACITY_LOG] if drive.exists() else [drive]
 
 
 def _drives_in(path: Path) -> list[Path]:
-    """The recordings and videos that a folder stands for. One image for each, and one more, count as covers."""
+    """Returns the recordings and videos that a folder stands for.
+
+    Up to one image for each of them, and one more, count as cover images. With more images than that, the videos are
+    left out.
+    """
     if not path.is_dir() or (path / UDACITY_LOG).is_file():
         return []
     files = files_in(path, DRIVE_SUFFIXES)
@@ -46,7 +50,10 @@ def _drives_in(path: Path) -> list[Path]:
 
 
 def drive_paths(paths: list[Path]) -> list[Path]:
-    """A folder of recordings or videos stands for all of them. A drive named twice counts once."""
+    """Returns the paths of the drives that these paths stand for.
+
+    A folder of recordings or videos stands for all of them. A drive named twice counts once.
+    """
     found: dict[Path, Path] = {}
     for path in paths:
         for each in _drives_in(path) or [path]:
@@ -55,7 +62,7 @@ def drive_paths(paths: list[Path]) -> list[Path]:
 
 
 def passed_over(paths: list[Path]) -> list[str]:
-    """Notes on the footage in these folders that belongs to none of their drives."""
+    """Returns notes on the footage in these folders that belongs to none of their drives."""
     taken, notes = {each.resolve() for each in [*paths, *drive_paths(paths)]}, []
     for folder in paths:
         if not folder.is_dir() or (folder / UDACITY_LOG).is_file():
@@ -73,7 +80,7 @@ def passed_over(paths: list[Path]) -> list[str]:
 
 
 def _holds_footage(folder: Path) -> bool:
-    """A bundle has one image, and holds no footage for that."""
+    """Says whether a folder holds drives or images. A bundle does not count, although it has one image."""
     if folder.name[0] == "." or (folder / "manifest.json").is_file():
         return False
     return any(file.suffix.lower() in DRIVE_SUFFIXES | IMAGE_SUFFIXES for file in folder.rglob("*"))

@@ -12,10 +12,13 @@ CUT_SHORT = "the recording was not closed: whatever followed its last complete c
 
 
 def missing(kind: str, first: int, last: int) -> str:
+    """Returns a note that the items numbered from `first` to `last` are missing."""
     return f"gap: {kind} {first} is missing" if first == last else f"gap: {kind}s {first} to {last} are missing"
 
 
 class RecordedDrive(Drive):
+    """Reads a recording's frames, labelled with the truth that was recorded with them."""
+
     def __init__(self, path: Path) -> None:
         self.recording = Recording(path)
         super().__init__(path, self.recording.source)

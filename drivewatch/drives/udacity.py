@@ -26,21 +26,24 @@ class _Line(NamedTuple):
     row: Row
 
 
-def _numbers(text: str) -> list[str]:
-    """The simulator writes numbers in the system's locale and quotes nothing, so `0,25, 0` is two of them."""
+def _split_numbers(text: str) -> list[str]:
+    """Splits the numeric cells of a line, and gives each a decimal point.
+
+    The simulator writes numbers in the system's locale and quotes nothing, so `0,25, 0` is two of them.
+    """
     separator = next((each for each in (";", "\t", ", ") if each in text), ",")
     cells = text.split(separator) if separator != "," else next(csv.reader([text]))
     return [cell.replace(",", ".") for cell in (cell.strip(', "') for cell in cells) if cell]
 
 
-def _lines(log: Path) -> Iterator[_Line]:
+def _read_lines(log: Path) -> Iterator[_Line]:
     # The paths are another machine's, in its own code page. Only the file names at their ends matter.
     text, count = log.read_text(encoding="utf-8-sig", errors="replace"), 0
     if "\0" in text:
         raise UserError(f"{log} is not UTF-8 text; save it as 'CSV UTF-8'")
     for number, line in enumerate(text.splitlines(), 1):
         if images := list(_IMAGE.finditer(line)):
-            cells = _numbers(line[images[-1].end() :].removeprefix('"'))
+            cells = _split_numbers(line[images[-1].end() :].removeprefix('"'))
             if len(cells) != 4:
                 raise UserError(
                     f"{log}, line {number}: expected steering, throttle, brake and speed after the images, and found "
@@ -60,27 +63,34 @@ def _lines(log: Path) -> Iterator[_Line]:
 
 
 class UdacityDrive(ImageFilesDrive):
+    """Reads the centre camera's images of a Udacity log, with their steering and speed."""
+
     def __init__(self, path: Path, fps: float) -> None:
         log = path / UDACITY_LOG if path.is_dir() else path
-        lines = list(_lines(log))
+        lines = list(_read_lines(log))
         if not lines:
             raise UserError(f"{log} names no images, so it is no Udacity log; for labels, name the video they are for")
-        beside = {file.name.lower(): file for pattern in ("*/*", "*") for file in sorted(log.parent.glob(pattern))}
-        files = [beside.get(line.image.lower(), log.parent / "IMG" / line.image) for line in lines]
-        super().__init__(path, files, _times([line.image for line in lines], fps))
+        files_by_name = {
+            file.name.lower(): file for pattern in ("*/*", "*") for file in sorted(log.parent.glob(pattern))
+        }
+        files = [files_by_name.get(line.image.lower(), log.parent / "IMG" / line.image) for line in lines]
+        super().__init__(path, files, _frame_times([line.image for line in lines], fps))
         self.rows = {line.row.frame: line.row for line in lines}
 
 
-def _times(names: list[str], fps: float) -> list[float]:
-    """From the clock in the names. A pause between two recording sessions counts as one frame."""
+def _frame_times(names: list[str], fps: float) -> list[float]:
+    """Returns the frames' times, from the timestamps in their file names.
+
+    A pause between two recording sessions counts as one frame.
+    """
     times: list[float] = []
-    before = None
+    previous_stamp = None
     for name in names:
         stamp = None
         if found := _STAMP.search(name):
             with suppress(ValueError):
                 stamp = datetime.strptime(found[0], "%Y_%m_%d_%H_%M_%S_%f")
-        step = (stamp - before).total_seconds() if stamp and before else 0.0
+        step = (stamp - previous_stamp).total_seconds() if stamp and previous_stamp else 0.0
         times.append(round(times[-1] + (step if 0 < step < 1 else 1 / fps), 6) if times else 0.0)
-        before = stamp
+        previous_stamp = stamp
     return times

@@ -16,6 +16,8 @@ from drivewatch.errors import UserError
 
 
 class VideoDrive(Drive):
+    """Reads a video's first video stream, with the labels beside it."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path, "video")
         with self._open() as container:
@@ -50,15 +52,18 @@ class VideoDrive(Drive):
                 extent.note(packet)
                 if packet.stream is not stream:
                     continue
-                shown += packet.size > 0 and not packet.is_discard  # an editor's trim keeps frames that it hides
+                if packet.size > 0 and not packet.is_discard:  # an editor's trim keeps frames that it hides
+                    shown += 1
                 if container.format.name == "avi" and packet.dts is not None and packet.time_base:
                     packet_times.append(float(packet.dts * packet.time_base))
-                for image in stream.decode(packet):
-                    stamp = index / fps if image.pts is None else image.time
+                for decoded in stream.decode(packet):
+                    stamp = index / fps if decoded.pts is None else decoded.time
                     time = clock.tick(packet_times.popleft() if packet_times else stamp)
-                    yield labelled(image.to_ndarray(format="bgr24"), index, time, self.rows)
-                    index, damaged = index + 1, damaged + image.is_corrupt
-                    last_damaged = image.is_corrupt
+                    yield labelled(decoded.to_ndarray(format="bgr24"), index, time, self.rows)
+                    index += 1
+                    if decoded.is_corrupt:
+                        damaged += 1
+                    last_damaged = decoded.is_corrupt
             if missing := extent.missing(container, fps) or ("its last frame is incomplete" if last_damaged else ""):
                 raise UserError(f"{self.path} is cut short: {missing}")
             self.notes = clock.notes()

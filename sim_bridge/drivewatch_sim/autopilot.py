@@ -12,13 +12,14 @@ PUSH_RAD = (0.024, 0.102)
 
 
 def autopilot_drive(simulator: Simulator, push_seed: int | None = None) -> Iterator[Observation]:
-    """With a seed, the car is pushed off centre every few seconds, while the labels show the autopilot's correction.
+    """Drives by the simulator's autopilot, and yields each observation.
 
-    A network that has seen only the centre of the lane does not know the way back to it.
+    With a seed, the car is pushed off centre every few seconds, while the labels show the autopilot's correction. A
+    network that has seen only the centre of the lane does not learn the way back to it.
     """
     rng = np.random.default_rng([push_seed or 0, 7])
     control, push, start, end = Control(), 0.0, 0.0, 0.0
-    while observation := _await(simulator, control):
+    while observation := _wait_for_frame(simulator, control):
         yield observation
         truth = observation.truth
         if push_seed is None or truth is None or truth.steering is None:
@@ -31,9 +32,9 @@ def autopilot_drive(simulator: Simulator, push_seed: int | None = None) -> Itera
         control = Control(float(np.clip(truth.steering + push, -1, 1)) if truth.time >= start else None)
 
 
-def _await(simulator: Simulator, control: Control) -> Observation | None:
+def _wait_for_frame(simulator: Simulator, control: Control) -> Observation | None:
     while True:
         try:
             return simulator.tick(control)
-        except NoFrame as absence:
-            time.sleep(absence.retry_s)
+        except NoFrame as no_frame:
+            time.sleep(no_frame.retry_s)

@@ -12,6 +12,8 @@ CATCH_UP_FRAMES = 2
 
 
 class Bridge(Node):
+    """Ticks a simulator at its frame rate, applies the supervisor's commands, and brakes if none arrive."""
+
     starting = True
 
     def __init__(self, simulator: Simulator, run_id: str, timeout_s: float, seconds: float = 0) -> None:
@@ -24,14 +26,14 @@ class Bridge(Node):
         """It brakes for want of commands, and goes on until a command to stop shows that the supervisor knows."""
         self.latest_run = ""
         self.standing_alarms: dict[tuple[str, str], StandingAlarm] = {}
-        """Of the latest run, by camera and monitor."""
+        """The standing alarms of the latest run, by camera and monitor."""
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for message in inbox:
             if isinstance(message, Command) and not message.dead_man and message.run_id == self.commands.run_id:
-                self._obey(message)
+                self._apply_command(message)
             elif isinstance(message, MonitorVerdict) and message.run_id == self.latest_run:
-                self._remember(message)
+                self._track_alarm(message)
         if self.commands.overdue(now):
             # The dead-man brake: it works even with the supervisor or the bus gone.
             self.control, self.dead_man = Control(self.control.steering, speed_share=0.0), True
@@ -42,8 +44,11 @@ class Bridge(Node):
         self.due = self.next_tick
         return outbox
 
-    def _obey(self, command: Command) -> None:
-        """A command to stop always counts. One to drive counts unless it is about an older frame than the last."""
+    def _apply_command(self, command: Command) -> None:
+        """Applies a command.
+
+        A command to stop always counts. One to drive counts unless it is about an older frame than the last command.
+        """
         run_id, frame = self.commands.answered
         current = command.run_id != run_id or command.frame >= frame
         if current:
@@ -53,7 +58,7 @@ class Bridge(Node):
         elif current:
             self.control = Control(command.steering, 0.0 if self.dead_man else command.speed_share)
 
-    def _remember(self, verdict: MonitorVerdict) -> None:
+    def _track_alarm(self, verdict: MonitorVerdict) -> None:
         key = (verdict.camera, verdict.monitor)
         if verdict.alarm:
             since_s = self.standing_alarms[key].since_s if key in self.standing_alarms else verdict.time
@@ -67,8 +72,8 @@ class Bridge(Node):
         self.braking_since = None if self.control.speed_share else self.braking_since or now
         try:
             observation = self.simulator.tick(self.control)
-        except NoFrame as absence:
-            self.problem, self.next_tick = absence.why or self.simulator.problem, now + absence.retry_s
+        except NoFrame as no_frame:
+            self.problem, self.next_tick = no_frame.why or self.simulator.problem, now + no_frame.retry_s
             return []
         if observation is None or observation.frame.time >= self.seconds:
             self.finished = True

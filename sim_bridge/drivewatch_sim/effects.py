@@ -18,12 +18,14 @@ _SUNLIGHT_BGR = ((0.16, 0.42, 0.76, 1.0), (0.11, 0.44, 0.88, 1.0), (0.09, 0.56, 
 
 
 def daylight(time_of_day: float) -> Image:
-    """Gain per colour. The sun rises at 6 and sets at 18."""
+    """Returns the BGR gains of the light at a time of day. The sun rises at 6 and sets at 18."""
     sun = math.sin(math.pi * (time_of_day - 6) / 12)
     return np.array([np.interp(sun, _SUN_HEIGHTS, gains) for gains in _SUNLIGHT_BGR])
 
 
 class Effects:
+    """Applies light, rain and camera faults to one camera's rendered images."""
+
     def __init__(self, size: Size, seed: int, grain: float = SENSOR_NOISE_LEVELS) -> None:
         self.width, self.height = size
         self.least_noise, self.frames = grain, 0
@@ -40,43 +42,43 @@ class Effects:
         ranks = spread.ravel().argsort().argsort().reshape(spread.shape) / spread.size
         self.dirt = cv2.resize(ranks.astype(np.float32), size)
 
-    def capture(self, image: Image, now: Conditions) -> bytes:
-        """The JPEG that the camera sends."""
+    def capture(self, image: Image, conditions: Conditions) -> bytes:
+        """Returns the JPEG that the camera sends for a rendered image under these conditions."""
         self.frames += 1
-        if now.frozen and self.recent:
-            jpeg = self._frozen(now)
+        if conditions.frozen and self.recent:
+            jpeg = self._frozen(conditions)
         else:
-            self.recent.append(jpeg := encode(self._apply(image, now)))
-        if now.flicker and self.frames % now.flicker == 0:
-            return encode(np.full_like(image, 255 if now.flicker_colour == "white" else 0))
+            self.recent.append(jpeg := encode(self._apply(image, conditions)))
+        if conditions.flicker and self.frames % conditions.flicker == 0:
+            return encode(np.full_like(image, 255 if conditions.flicker_colour == "white" else 0))
         return jpeg
 
-    def _frozen(self, now: Conditions) -> bytes:
-        if now.frozen == "loop":
+    def _frozen(self, conditions: Conditions) -> bytes:
+        if conditions.frozen == "loop":
             self.recent.rotate(-1)
-        elif now.frozen == "noisy":
+        elif conditions.frozen == "noisy":
             return encode(self._noisy(decode(self.recent[-1]), FROZEN_NOISE_LEVELS))
-        elif now.frozen == "compressed":
+        elif conditions.frozen == "compressed":
             return encode(decode(self.recent[-1]), int(self.rng.integers(50, 90)))
-        elif now.frozen == "overlay":
+        elif conditions.frozen == "overlay":
             scale, corner = self.width / 900, (self.width // 50, self.height // 12)
             image, text = decode(self.recent[-1]), f"{self.frames:06}"
             return encode(cv2.putText(image, text, corner, cv2.FONT_HERSHEY_SIMPLEX, scale, (255, 255, 255), 2))
         return self.recent[-1]
 
-    def _apply(self, image: Image, now: Conditions) -> Image:
-        if now.rain:
-            image = self._rain(image, now.rain)
-        gain = now.illumination * daylight(now.time_of_day) * (1 - 0.15 * now.rain)
+    def _apply(self, image: Image, conditions: Conditions) -> Image:
+        if conditions.rain:
+            image = self._rain(image, conditions.rain)
+        gain = conditions.illumination * daylight(conditions.time_of_day) * (1 - 0.15 * conditions.rain)
         image = cv2.LUT(image, (_LEVELS * gain).clip(0, 255).astype(np.uint8)[None])
-        if now.occlusion:
-            cover = np.clip((np.float32(1.05 * now.occlusion) - self.dirt) * 30, 0, 1)
+        if conditions.occlusion:
+            cover = np.clip((np.float32(1.05 * conditions.occlusion) - self.dirt) * 30, 0, 1)
             mud = cv2.rectangle(np.empty_like(image), (0, 0), (self.width, self.height), (28, 38, 50), cv2.FILLED)
             image = cv2.blendLinear(mud, image, cover, 1 - cover)
-        if now.blur:
-            side = 1 + 2 * round(now.blur * self.width / 28)
+        if conditions.blur:
+            side = 1 + 2 * round(conditions.blur * self.width / 28)
             image = cv2.blur(cv2.blur(image, (side, side)), (side, side))
-        return self._noisy(image, self.least_noise + 130 * now.noise)
+        return self._noisy(image, self.least_noise + 130 * conditions.noise)
 
     def _noisy(self, image: Image, levels: float) -> Image:
         top, left = self.rng.integers(64, size=2)

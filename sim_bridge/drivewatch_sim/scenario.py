@@ -19,6 +19,8 @@ SWITCHES = ("frozen", "flicker", "flicker_colour")
 
 
 class Conditions(Table):
+    """The weather, light and camera faults at one moment."""
+
     rain: Share = 0.0
     illumination: float = Field(1.0, ge=0, le=4)
     time_of_day: float = Field(13.0, ge=0, le=24)
@@ -34,11 +36,15 @@ class Conditions(Table):
     """How far the other cars fade into the road's colour: the scene stays nominal, but a detector loses them."""
 
     def factors(self) -> dict[str, float]:
+        """Returns the conditions that label a frame as factors, by name."""
         return self.model_dump(exclude={*SWITCHES, "camouflage"})
 
 
 class Episode(Table):
-    """From `start_s`, the conditions named in `set` move to their values over `ramp_s`; at `end_s` they snap back."""
+    """A timed change of conditions.
+
+    From `start_s`, the conditions named in `set` move to their values over `ramp_s`. At `end_s` they snap back.
+    """
 
     start_s: NonNegativeFloat = 0.0
     end_s: PositiveFloat | None = None
@@ -54,6 +60,8 @@ class Episode(Table):
 
 
 class Scenario(Table):
+    """A road with its traffic, its initial conditions and the episodes that change them."""
+
     seed: Seed = 0
     layout: Seed = 0
     scenery: str = "meadow"
@@ -66,7 +74,10 @@ class Scenario(Table):
     episodes: list[Episode] = []
 
     def at(self, time: float) -> tuple[Conditions, list[str]]:
-        """The conditions, and the reasons that an alarm should give. Later episodes act on top of earlier ones."""
+        """Returns the conditions at a time, and the reasons that an alarm should then give.
+
+        Later episodes act on top of earlier ones.
+        """
         time = time % self.repeat_s if self.repeat_s else time
         values = self.conditions.model_dump()
         expected: set[str] = set()
@@ -81,6 +92,7 @@ class Scenario(Table):
 
 
 def shipped_scenarios() -> list[str]:
+    """Returns the names of the scenarios that come with drivewatch."""
     return sorted(file.stem for file in SHIPPED.glob("*.toml"))
 
 
@@ -101,7 +113,10 @@ def load_scenario(name: str, factors: Collection[str] = ()) -> Scenario:
 
 
 def nominal_scenario(collect: CollectSettings, number: int) -> Scenario:
-    """Drive `number` of a collection: its own road, with conditions that wander within the nominal ranges."""
+    """Returns the scenario of drive `number` in a collection.
+
+    Each drive has its own road, with conditions that wander within the nominal ranges.
+    """
     seed = collect.seed + number
     rng = np.random.default_rng([seed, 1])
 

@@ -8,19 +8,23 @@ from drivewatch.messages import Frame, Truth
 
 @dataclass(frozen=True)
 class Control:
+    """The steering and speed that a simulator applies for one tick."""
+
     steering: float | None = None
     """A share of full lock, positive to the right. None leaves it to the simulator's autopilot."""
     speed_share: float = 1.0
-    """Of the cruising speed. The simulator holds that speed, and the headway, from its own truth."""
+    """A share of the cruising speed. The simulator holds that speed, and the headway, from its own truth."""
 
 
 @dataclass(frozen=True)
 class Observation:
+    """The result of one tick: a frame, with its ground truth if the source has any."""
+
     frame: Frame
     truth: Truth | None = None
 
     def messages(self) -> list[Frame | Truth]:
-        """Truth goes first, so that a reader has a frame's labels when it meets the frame."""
+        """Returns the messages to publish. Truth goes first, so that a reader has a frame's labels before the frame."""
         return [self.truth, self.frame] if self.truth else [self.frame]
 
 
@@ -33,6 +37,8 @@ class NoFrame(Exception):
 
 
 class Simulator(ABC):
+    """A source of frames, which advances by one frame at each tick."""
+
     name: str
     """The source that its recordings note."""
     interval_s: float
@@ -44,7 +50,10 @@ class Simulator(ABC):
 
     @abstractmethod
     def tick(self, control: Control) -> Observation | None:
-        """Advance to the next frame; None when there are no more. Raises `NoFrame` for a wait."""
+        """Advances to the next frame, or returns None if there are no more.
+
+        Raises `NoFrame` if the caller must wait.
+        """
 
     def close(self) -> None:  # noqa: B027
-        """Leave the simulator as it was found."""
+        """Leaves the simulator as it was found."""

@@ -18,17 +18,19 @@ from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation
 
 log = logging.getLogger(__name__)
-LOOK_AROUND_S = 0.5
+WORLD_CHECK_S = 0.5
 IMAGE_WAIT_S = 0.05
 
 
 class Attached(Session):
+    """A session that only watches, through a camera on another client's ego."""
+
     def __init__(self, server: Server, settings: Settings, boxes: bool) -> None:
         super().__init__(server, settings, boxes)
-        self.looked = -math.inf
+        self.world_checked = -math.inf
         self.factors: dict[str, float] = {}
         self.began: float | None = None
-        self.seen = False
+        self.has_had_image = False
 
     def begin(self, scenario: Scenario) -> None:
         super().begin(scenario)
@@ -36,14 +38,14 @@ class Attached(Session):
 
     def tick(self, control: Control) -> Observation | None:
         assert self.scenario
-        if time.monotonic() - self.looked > LOOK_AROUND_S:
-            self._look_around()
+        if time.monotonic() - self.world_checked > WORLD_CHECK_S:
+            self._check_world()
         if self.rig is None:
             raise NoFrame(f"waiting for a tick with an ego whose role is {' or '.join(self.settings.carla.roles)}")
         image = self.rig.colour.take_next(IMAGE_WAIT_S, newest=not self.labels_boxes)
         if image is None:
             raise NoFrame(retry_s=0)
-        self.seen = True
+        self.has_had_image = True
         self.began = image.timestamp if self.began is None else self.began
         now = round(image.timestamp - self.began, 6)
         if self.frames and now - self.time < 0.9 / self.settings.camera.fps:
@@ -59,10 +61,11 @@ class Attached(Session):
             frame, Truth(frame=number, time=now, factors=self.factors, boxes=boxes, distance_m=self.distance_m)
         )
 
-    def _look_around(self) -> None:
+    def _check_world(self) -> None:
+        """Reads the weather, attaches to an ego if there is one, and raises RuntimeError if the map or ego is gone."""
         if self.server.reloaded():
             raise RuntimeError("another client loaded a map")
-        self.factors, self.looked = factors_of(self.world.get_weather()), time.monotonic()
+        self.factors, self.world_checked = factors_of(self.world.get_weather()), time.monotonic()
         if self.rig is None:
             actors = list(self.world.get_actors())
             if ego := find_ego(actors, [*self.settings.carla.roles, EGO_ROLE]):
@@ -70,7 +73,9 @@ class Attached(Session):
             return
         # `is_alive` stays true after another client destroys an actor. A new one shows only after the next tick.
         snapshot = self.world.get_snapshot()
-        if not all(snapshot.has_actor(actor.id) for actor in (self.rig.ego, *(self.rig.sensors if self.seen else []))):
+        if not all(
+            snapshot.has_actor(actor.id) for actor in (self.rig.ego, *(self.rig.sensors if self.has_had_image else []))
+        ):
             raise RuntimeError("the ego or its camera was removed")
 
     def _attach(self, ego: carla.Actor) -> None:

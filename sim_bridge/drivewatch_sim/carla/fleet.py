@@ -17,6 +17,8 @@ NEIGHBOURHOOD = 4
 
 
 class Fleet:
+    """Spawns and drives the ego and the traffic."""
+
     def __init__(self, server: Server, vehicle: str) -> None:
         self.server, self.map = server, server.world.get_map()
         self.points = self.map.get_spawn_points()
@@ -26,7 +28,7 @@ class Fleet:
             known = ", ".join(sorted(each.id for each in self.blueprints))
             raise UserError(f"this CARLA has no vehicle '{vehicle}'; set carla.vehicle to one of {known}")
         self.drivers: list[Driver] = []
-        """The ego's comes first."""
+        """The ego's driver comes first."""
         self.rng = np.random.default_rng()
 
     @property
@@ -34,7 +36,10 @@ class Fleet:
         return self.drivers[0]
 
     def line_up(self, scenario: Scenario) -> None:
-        """The ego is moved and not spawned anew, since a server wears out from respawning cameras."""
+        """Places the ego and spawns new traffic for a scenario.
+
+        An existing ego is moved and not spawned anew, since a server degrades when cameras are respawned often.
+        """
         self.rng = np.random.default_rng([scenario.seed, scenario.layout, 9])
         self.server.destroy([driver.vehicle for driver in self.drivers[1:]])
         del self.drivers[1:]
@@ -50,7 +55,8 @@ class Fleet:
             places.insert(0, self.ego.route[-5].transform)
             places[0].location.z += 0.5
         cars = [each for each in self.blueprints if _is_car(each)]
-        for number, point in enumerate(places[: scenario.traffic + scenario.lead_car]):
+        count = scenario.traffic + 1 if scenario.lead_car else scenario.traffic
+        for number, point in enumerate(places[:count]):
             pace = 0.6 if scenario.lead_car and number == 0 else self.rng.uniform(0.6, 1)
             self._spawn(cars[self.rng.integers(len(cars))], OWN_ROLE, point, pace * scenario.speed_mps)
 
@@ -69,6 +75,7 @@ class Fleet:
         return vehicle is not None
 
     def put_back(self, index: int) -> None:
+        """Moves a vehicle to a free spawn point, and stops it there."""
         old, point = self.drivers[index], (self._free_points() or self.points)[0]
         command, number = carla.command, old.vehicle.id
         moves = [command.ApplyTransform(number, point), command.ApplyTargetVelocity(number, carla.Vector3D())]
@@ -76,7 +83,10 @@ class Fleet:
         self.drivers[index] = Driver(old.vehicle, self.map.get_waypoint(point.location), old.cruise_mps)
 
     def drive(self, control: Control) -> None:
-        """In one acknowledged batch: `apply_control` races the tick, and drops a control that repeats the last."""
+        """Applies `control` to the ego, and its own driver's control to every other vehicle.
+
+        All go in one acknowledged batch: `apply_control` races the tick, and drops a control that repeats the last.
+        """
         places = self._vehicle_places()
         commands = [
             driver.command(Control() if index else control, places, self.drivers)
@@ -87,6 +97,7 @@ class Fleet:
             raise RuntimeError(f"the ego refused its control: {ego.error}")
 
     def observe(self) -> None:
+        """Updates every driver after a tick, and puts back traffic that is lost or jammed."""
         snapshot = self.server.world.get_snapshot()
         if not snapshot.has_actor(self.ego.vehicle.id):
             raise RuntimeError("another client removed the ego")
@@ -99,5 +110,5 @@ class Fleet:
 
 
 def _is_car(blueprint: carla.ActorBlueprint) -> bool:
-    """The plain driver cannot balance a bicycle, or take a bus round a corner."""
+    """Says whether a blueprint is a car. `Driver` cannot balance a bicycle, or take a bus round a corner."""
     return not blueprint.has_attribute("base_type") or blueprint.get_attribute("base_type").as_str().lower() == "car"

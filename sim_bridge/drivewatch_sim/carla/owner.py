@@ -21,17 +21,17 @@ from drivewatch_sim.simulator import Control, NoFrame, Observation
 log = logging.getLogger(__name__)
 LONGEST_STEP_S = 0.1
 SETTLING_TICKS = 20
-"""For the car to drop onto its wheels, the subscriptions to begin and the exposure to adapt."""
+"""The ticks allowed for the car to drop onto its wheels, the subscriptions to begin and the exposure to adapt."""
 IMAGE_WAIT_S = 2.0
 MISSING_IMAGES_TOLERATED = 2
-LOOK_AROUND_EVERY = 20
-FOREIGN_TICKS, AMONG_TICKS = 3, 100
+WORLD_CHECK_TICKS = 20
+FOREIGN_TICKS, FOREIGN_TICK_WINDOW = 3, 100
 CAR_WIDTH_M = 2.0
 
 
 @dataclass(frozen=True)
-class Found:
-    """How the server was before the bridge changed it."""
+class OriginalState:
+    """The server's settings and weather before the bridge changed them."""
 
     world_id: int
     settings: carla.WorldSettings
@@ -39,15 +39,17 @@ class Found:
 
 
 class Owner(Session):
-    def __init__(self, server: Server, settings: Settings, boxes: bool, found: Found) -> None:
+    """A session that runs the server in synchronous mode, and drives its own ego through a scenario."""
+
+    def __init__(self, server: Server, settings: Settings, boxes: bool, original: OriginalState) -> None:
         super().__init__(server, settings, boxes)
-        self.found, self.step_s = found, 1 / settings.camera.fps
+        self.original, self.step_s = original, 1 / settings.camera.fps
         if self.step_s > LONGEST_STEP_S:
             raise UserError("CARLA's physics needs a camera.fps of at least 10")
         self.fleet = Fleet(server, settings.carla.vehicle)
         self.collisions: deque[str] = deque(maxlen=10)
         self.invasions: deque[int] = deque(maxlen=10)
-        self.jumps: deque[bool] = deque(maxlen=AMONG_TICKS)
+        self.jumps: deque[bool] = deque(maxlen=FOREIGN_TICK_WINDOW)
         self.server_frame = self.missing = 0
         self.weather: dict[str, float] = {}
         self.was_in_lane, self.taken_over = True, False
@@ -71,7 +73,8 @@ class Owner(Session):
         scripted = (
             conditions.model_fields_set for conditions in (scenario.conditions, *(e.set for e in scenario.episodes))
         )
-        if not takes_weather(self.world, scenario.at(0)[0]) and any(SCRIPTED & names for names in scripted):
+        initial, _ = scenario.at(0)
+        if not takes_weather(self.world, initial) and any(SCRIPTED & names for names in scripted):
             raise UserError("this CARLA server ignores weather, as 0.10.0 does, and the scenario scripts weather")
         self.weather = {}
         self._settle()
@@ -101,7 +104,8 @@ class Owner(Session):
         image = self.rig.colour.take(self.server_frame, IMAGE_WAIT_S)
         self.missing = self.missing + 1 if image is None else 0
         if image is None:
-            raise NoFrame("CARLA's camera sends no images" * (self.missing > MISSING_IMAGES_TOLERATED), retry_s=0)
+            why = "CARLA's camera sends no images" if self.missing > MISSING_IMAGES_TOLERATED else ""
+            raise NoFrame(why, retry_s=0)
         # CARLA draws the weather. What happens inside the camera is added here.
         jpeg = self.effects.capture(
             pixels(image), conditions.model_copy(update=Conditions().model_dump(include=SCRIPTED))
@@ -115,7 +119,7 @@ class Owner(Session):
         if sum(self.jumps) >= FOREIGN_TICKS:
             self.taken_over = True
             raise RuntimeError("another client has begun to tick")
-        if self.frames % LOOK_AROUND_EVERY == 0:
+        if self.frames % WORLD_CHECK_TICKS == 0:
             if self.server.reloaded():
                 raise RuntimeError("another client loaded a map")
             if self.settings.carla.mode == "auto" and find_ego(
@@ -157,7 +161,7 @@ class Owner(Session):
         return [driver.vehicle for driver in self.fleet.drivers]
 
     def _restore(self) -> None:
-        """Unless another client has taken over: the settings and the weather are then its own."""
+        """Restores the server's settings and weather, unless another client has taken over and now owns them."""
         if not self.taken_over:
-            self.world.set_weather(self.found.weather)
-            self.world.apply_settings(self.found.settings)
+            self.world.set_weather(self.original.weather)
+            self.world.apply_settings(self.original.settings)

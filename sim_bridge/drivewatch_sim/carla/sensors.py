@@ -18,12 +18,14 @@ from drivewatch_sim.carla.server import OWN_ROLE
 
 QUEUED_IMAGES = 8
 CALLBACKS_END_S = 0.2
-"""The client aborts the process if it exits while a callback runs."""
+"""How long to wait for callbacks to end. The client aborts the process if it exits while one runs."""
 LABELS = {12: "person", 14: "vehicle", 15: "vehicle", 16: "vehicle", 18: "motorcycle", 19: "bicycle"}
 LEAST_BOX_PX, LEAST_FILLED = 4, 0.2
 
 
 class Feed:
+    """A bounded queue of one camera's images, filled from CARLA's callback thread."""
+
     def __init__(self) -> None:
         self.images: deque[carla.Image] = deque(maxlen=QUEUED_IMAGES)
         self.arrived = threading.Condition()
@@ -34,7 +36,7 @@ class Feed:
             self.arrived.notify()
 
     def take(self, frame: int, timeout_s: float) -> carla.Image | None:
-        """The image of exactly this frame. Older ones are dropped."""
+        """Returns the image of exactly this server frame, or None if it does not arrive. Older images are dropped."""
         with self.arrived:
             self.arrived.wait_for(lambda: bool(self.images) and self.images[-1].frame >= frame, timeout_s)
             while self.images and self.images[0].frame < frame:
@@ -42,6 +44,7 @@ class Feed:
             return self.images.popleft() if self.images and self.images[0].frame == frame else None
 
     def take_next(self, timeout_s: float, newest: bool) -> carla.Image | None:
+        """Returns the oldest waiting image, or with `newest` the newest. Returns None if none arrives in time."""
         with self.arrived:
             if not self.arrived.wait_for(lambda: bool(self.images), timeout_s):
                 return None
@@ -51,14 +54,17 @@ class Feed:
 
 
 def pixels(image: carla.Image) -> Image:
-    """A BGR copy: the client reuses the memory behind `raw_data`."""
+    """Returns a BGR copy of a CARLA image. It is a copy because the client reuses the memory behind `raw_data`."""
     return cv2.cvtColor(
         np.frombuffer(image.raw_data, np.uint8).reshape(image.height, image.width, 4), cv2.COLOR_BGRA2BGR
     )
 
 
 def boxes_in(instances: Image, ego_id: int) -> list[Box]:
-    """Around the visible pixels of each instance. Red holds the class, and green and blue the instance."""
+    """Returns a box around the visible pixels of each instance in an instance segmentation, except the ego.
+
+    Red holds the class, and green and blue the instance.
+    """
     down, across = np.nonzero(np.isin(instances[..., 2], list(LABELS)))
     blue, green, red = instances[down, across].astype(np.int64).T
     keys = red * 2**16 + blue * 256 + green
@@ -74,7 +80,10 @@ def boxes_in(instances: Image, ego_id: int) -> list[Box]:
 
 
 class Rig:
-    """It holds every sensor: one that is dropped falls silent, and stays on the server."""
+    """The sensors on the ego.
+
+    It keeps a reference to each: a sensor that is garbage-collected falls silent, and stays on the server.
+    """
 
     def __init__(self, world: carla.World, ego: carla.Actor, settings: Settings) -> None:
         self.world, self.ego, self.settings = world, ego, settings
@@ -83,6 +92,7 @@ class Rig:
         self.labels_boxes = False
 
     def add_cameras(self, boxes: bool) -> None:
+        """Adds the colour camera, and with `boxes` an instance segmentation camera in the same place."""
         camera, ours = self.settings.camera, self.settings.carla
         # A `sensor_tick` other than 0 drifts against the step.
         lens = {"image_size_x": camera.width, "image_size_y": camera.height, "fov": ours.fov, "sensor_tick": 0}
@@ -95,6 +105,7 @@ class Rig:
     def add(
         self, kind: str, callback: Callable[[Any], None], attributes: dict[str, float], mount: carla.Transform
     ) -> None:
+        """Spawns a sensor on the ego, and listens to it."""
         blueprint = self.world.get_blueprint_library().find(kind)
         for name, value in {**attributes, "role_name": OWN_ROLE}.items():
             if blueprint.has_attribute(name):
@@ -103,10 +114,12 @@ class Rig:
         self.sensors[-1].listen(callback)
 
     def boxes(self, frame: int, timeout_s: float) -> list[Box] | None:
+        """Returns the true boxes of a server frame, or None if there is no segmentation of it."""
         image = self.instances.take(frame, timeout_s) if self.labels_boxes else None
         return None if image is None else boxes_in(pixels(image), self.ego.id)
 
     def stop(self) -> None:
+        """Stops all sensors, and waits for their callbacks to end."""
         for sensor in self.sensors:
             with suppress(RuntimeError):
                 sensor.stop()

@@ -24,8 +24,12 @@ def _release(version: str) -> str | None:
     return found[0] if found else None
 
 
-def _listening(settings: CarlaSettings) -> str:
-    """A client that finds nobody blocks for its whole timeout and never connects later, so knock first."""
+def _listening_host(settings: CarlaSettings) -> str:
+    """Returns the first host that accepts a TCP connection. Raises `NoFrame` if none does.
+
+    A CARLA client that finds no server blocks for its whole timeout and never connects later, so the port is probed
+    first.
+    """
     for host in settings.hosts:
         with suppress(OSError), socket.create_connection((host, settings.port), GREETING_S):
             return host
@@ -33,8 +37,11 @@ def _listening(settings: CarlaSettings) -> str:
 
 
 def greet(settings: CarlaSettings) -> carla.Client:
-    """Versions are compared first: with another release, `get_world()` aborts the process."""
-    host = _listening(settings)
+    """Connects to the server, and checks that its version matches the client's.
+
+    Versions are compared first because, with another release, `get_world()` aborts the process.
+    """
+    host = _listening_host(settings)
     client = carla.Client(host, settings.port, worker_threads=2)
     client.set_timeout(GREETING_S)
     try:
@@ -56,12 +63,15 @@ def role_of(actor: carla.Actor) -> str:
 
 
 def find_ego(actors: list[carla.Actor], roles: list[str]) -> carla.Actor | None:
+    """Returns a vehicle with one of the roles, preferring earlier roles, or None if there is none."""
     vehicles = [actor for actor in actors if actor.type_id.startswith("vehicle.")]
     return next((actor for role in roles for actor in vehicles if role_of(actor) == role), None)
 
 
 @dataclass
 class Server:
+    """A connection to a CARLA server, with the world that was loaded when it was opened."""
+
     client: carla.Client
     world: carla.World
     map_name: str
@@ -73,11 +83,15 @@ class Server:
         return cls(client, world, world.get_map().name.rpartition("/")[2])
 
     def reloaded(self) -> bool:
-        """It asks the server, so it also proves that the server is alive."""
+        """Says whether a new world has been loaded.
+
+        It queries the server, so it also proves that the server is alive.
+        """
         self.world.get_settings()
         return bool(self.client.get_world().id != self.world.id)
 
     def is_ticking(self) -> bool:
+        """Says whether the world ticks within `TICK_WAIT_S`."""
         try:
             self.world.wait_for_tick(TICK_WAIT_S)
         except RuntimeError:
@@ -86,7 +100,7 @@ class Server:
         return True
 
     def choose_mode(self, settings: CarlaSettings) -> tuple[str, str, list[carla.Actor]]:
-        """The mode, the reason for it, and the actors that a killed drivewatch left behind."""
+        """Returns the mode, the reason for it, and the actors that a killed drivewatch left behind."""
         synchronous, ticking = self.world.get_settings().synchronous_mode, self.is_ticking()
         # Until someone ticks, a new client is told of no actors. It can still ask for them by number.
         actors = list(self.world.get_actors() if ticking else self.world.get_actors(list(range(1, HIGHEST_ID))))
@@ -102,6 +116,6 @@ class Server:
         return "owner", "the server is idle", leftovers
 
     def destroy(self, actors: list[carla.Actor]) -> None:
-        """Sensors before the vehicles that carry them."""
+        """Destroys actors, sensors before the vehicles that carry them."""
         ordered = sorted(actors, key=lambda actor: not actor.type_id.startswith("sensor."))
         self.client.apply_batch_sync([carla.command.DestroyActor(actor.id) for actor in ordered])

@@ -1,4 +1,4 @@
-"""What the two ways of using a server have in common."""
+"""What owner mode and attach mode have in common."""
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -23,20 +23,24 @@ class Session(ABC):
         self.time = self.distance_m = 0.0
 
     def begin(self, scenario: Scenario) -> None:
-        """Start a drive, from frame 0."""
+        """Starts a drive, from frame 0."""
         self.scenario, self.frames, self.time, self.distance_m = scenario, 0, 0.0, 0.0
 
     @abstractmethod
-    def tick(self, control: Control) -> Observation | None: ...
+    def tick(self, control: Control) -> Observation | None:
+        """Advances to the next frame, as `Simulator.tick` does."""
 
     def _vehicles(self) -> list[carla.Actor]:
         return []
 
     def _restore(self) -> None:  # noqa: B027
-        """Undo what was changed beside the actors."""
+        """Undoes the session's changes to the server, other than its actors."""
 
     def close(self) -> bool:
-        """Whether the server was there to be tidied. On a dead one every call would cost a timeout, so one is tried."""
+        """Removes the session's actors and restores the server. Returns whether the server was still there.
+
+        On a dead server every call would cost a timeout, so it gives up at the first that fails.
+        """
         if self.rig:
             self.rig.stop()
         self.server.client.set_timeout(GREETING_S)

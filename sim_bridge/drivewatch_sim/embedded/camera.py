@@ -35,7 +35,7 @@ _STRIPS = np.array(
 
 
 class Camera:
-    """Its field of view is 90 degrees across."""
+    """Renders the view from the ego, with a horizontal field of view of 90 degrees."""
 
     def __init__(self, size: Size, layout: Layout, scenery: Scenery) -> None:
         self.width, self.height = size
@@ -51,7 +51,10 @@ class Camera:
         self.position, self.heading = np.zeros(2), 0.0
 
     def _panorama(self, rng: np.random.Generator) -> Image:
-        """Sky, clouds and hills all round, and one image's width again so that any view is one slice."""
+        """Returns a 360-degree image of sky, clouds and hills.
+
+        One image's width is repeated at its end, so that any heading needs only one slice.
+        """
         around = round(2 * math.pi * self.focal)
         height = np.linspace(1, 0, self.horizon, dtype=np.float32)[:, None, None]
         sky = np.array(AIR, np.float32) + height**0.7 * np.subtract((228, 168, 112), AIR, dtype=np.float32)
@@ -67,18 +70,20 @@ class Camera:
         return np.hstack([image, image[:, : self.width]]).astype(np.uint8)
 
     def _local(self, points: Points) -> Points:
-        """Metres ahead of and right of the camera."""
+        """Converts world points to metres ahead of and right of the camera."""
         cos, sin = math.cos(self.heading), math.sin(self.heading)
         local: Points = (points[..., :2] - self.position) @ np.array([[cos, -sin], [sin, cos]])
         return local
 
-    def _pixels(self, points: Points) -> Points:
+    def _project(self, points: Points) -> Points:
+        """Projects world points to pixel coordinates."""
         local = self._local(points)
         drop = HEIGHT_M - (points[..., 2] if points.shape[-1] == 3 else 0)
         scale = self.focal / np.maximum(local[..., 0], NEAR_M)
         return np.stack([self.width / 2 + local[..., 1] * scale, self.horizon + drop * scale], axis=-1)
 
     def render(self, traffic: Traffic, fog: float, camouflage: float) -> tuple[Image, list[Box]]:
+        """Returns the camera's image, and the true boxes of the cars that are visible in it."""
         self.heading = float(traffic.ego.heading)
         self.position = traffic.ego.position + FORWARD_M * np.array([math.cos(self.heading), math.sin(self.heading)])
         x = traffic.along(traffic.ego) + FORWARD_M
@@ -86,7 +91,7 @@ class Camera:
         image: Image = np.empty((self.height, self.width, 3), np.uint8)
         left = round((self.heading + math.pi) % (2 * math.pi) * self.focal)  # the seam is behind the car
         image[: self.horizon] = self.panorama[:, left : left + self.width]
-        self._ground(image, x)
+        self._paint_ground(image, x)
         if fog:
             distance_m = np.concatenate([np.full(self.horizon, 120.0), self.row_distance_m])
             clear = np.repeat(np.exp(-extinction * distance_m, dtype=np.float32)[:, None], self.width, axis=1)
@@ -97,12 +102,14 @@ class Camera:
             cars = [replace(car, colours=car.colours + camouflage * (self.scenery.road - car.colours)) for car in cars]
         plots = [self.plot(number) for number in range(int(x // PLOT_M) - 1, int((x + FAR_M) // PLOT_M) + 1)]
         owners = np.concatenate([np.full(len(shape.quads), index) for index, shape in enumerate(cars + plots)])
-        return image, self._objects(image, shapes.join(cars + plots), owners, len(cars), extinction)
+        return image, self._paint_objects(image, shapes.join(cars + plots), owners, len(cars), extinction)
 
-    def _ground(self, image: Image, x: float) -> None:
+    def _paint_ground(self, image: Image, x: float) -> None:
         scenery = self.scenery
         cv2.rectangle(image, (0, self.horizon), (self.width, self.height), scenery.ground, cv2.FILLED)
-        edges = _fixed(self._pixels(self.layout.beside(np.tile(x + _ROAD_AHEAD_M, (4, 2, 1)), _STRIPS[..., None])))
+        edges = _fixed_point(
+            self._project(self.layout.beside(np.tile(x + _ROAD_AHEAD_M, (4, 2, 1)), _STRIPS[..., None]))
+        )
         white = (228, 230, 230)
         for (left, right), colour in zip(edges, (scenery.verge, scenery.road, white, white), strict=True):
             cv2.fillPoly(image, [np.concatenate([left, right[::-1]])], colour, cv2.LINE_AA, SUBPIXEL_BITS)
@@ -110,7 +117,7 @@ class Camera:
         corners = self.layout.beside(dashes, _MIDDLE + np.array([-0.08, -0.08, 0.08, 0.08]))
         corners = corners[self._local(corners)[..., 0].max(1) > NEAR_M]
         colour = (70, 200, 230) if self.layout.two_way else white
-        cv2.fillPoly(image, list(_fixed(self._pixels(corners))), colour, cv2.LINE_AA, SUBPIXEL_BITS)
+        cv2.fillPoly(image, list(_fixed_point(self._project(corners))), colour, cv2.LINE_AA, SUBPIXEL_BITS)
         # Speckle that is fixed to the ground, and only near by: further off it would shimmer.
         first = int(np.searchsorted(-self.row_distance_m, -30))
         near = image[self.horizon + first :]
@@ -124,9 +131,11 @@ class Camera:
         speckle = cv2.cvtColor(cv2.resize(speckle, (self.width, len(near))), cv2.COLOR_GRAY2BGR)
         cv2.addWeighted(near, 1, speckle, 1, -128, dst=near)
 
-    def _objects(self, image: Image, world: shapes.Shape, owners: Points, cars: int, extinction: float) -> list[Box]:
-        """Paint the quads. Those of the first `cars` owners are cars, whose true boxes are returned."""
-        pixels = self._pixels(world.quads)
+    def _paint_objects(
+        self, image: Image, world: shapes.Shape, owners: Points, cars: int, extinction: float
+    ) -> list[Box]:
+        """Paints the quads, and returns the true boxes of the cars, which are the first `cars` owners."""
+        pixels = self._project(world.quads)
         distance_m = np.hypot(*(world.anchors - self.position).T)
         across, down = pixels[:, 2] - pixels[:, 0], pixels[:, 3] - pixels[:, 1]
         shown = (
@@ -141,7 +150,7 @@ class Camera:
         colours = AIR + (world.colours[order] - AIR) * contrast[order, None]
         seen = np.zeros((self.height, self.width), np.uint8)
         marks = np.where((owners < cars) & (contrast > LEAST_CONTRAST), owners + 1, 0)[order]
-        for quad, colour, mark in zip(_fixed(pixels[order]), colours.tolist(), marks.tolist(), strict=True):
+        for quad, colour, mark in zip(_fixed_point(pixels[order]), colours.tolist(), marks.tolist(), strict=True):
             cv2.fillConvexPoly(image, quad, colour, cv2.LINE_8, SUBPIXEL_BITS)
             cv2.fillConvexPoly(seen, quad, mark, cv2.LINE_8, SUBPIXEL_BITS)
         boxes = []
@@ -154,5 +163,6 @@ class Camera:
         return boxes
 
 
-def _fixed(pixels: Points) -> Points:
+def _fixed_point(pixels: Points) -> Points:
+    """Converts pixel coordinates to the fixed-point form that OpenCV draws with."""
     return np.asarray(pixels.clip(-20_000, 20_000) * 2**SUBPIXEL_BITS, np.int32)

@@ -12,7 +12,10 @@ LANE_WIDTH_M = 4.0
 
 
 class Layout:
-    """The centre of the ego's lane is y(x), a sum of waves whose tightest bend has a radius of 60 to 110 m."""
+    """The course of one road.
+
+    The centre of the ego's lane is y(x), a sum of waves whose tightest bend has a radius of 60 to 110 m.
+    """
 
     def __init__(self, number: int) -> None:
         rng = np.random.default_rng([number, 2])
@@ -25,7 +28,7 @@ class Layout:
         ).tolist()
 
     def centre(self, x: float) -> tuple[float, float]:
-        """y and the heading."""
+        """Returns y and the heading of the lane's centre at x."""
         y = slope = 0.0
         for amplitude, wavenumber, phase in self.waves:
             y += amplitude * math.sin(wavenumber * x + phase)
@@ -33,14 +36,14 @@ class Layout:
         return y, math.atan(slope)
 
     def beside(self, x: Points, offset: Points | float) -> Points:
-        """Points on the ground, `offset` metres right of the lane's centre at each x."""
+        """Returns the points on the ground that are `offset` metres right of the lane's centre at each x."""
         amplitude, wavenumber, phase = np.transpose(self.waves)
         angle = np.multiply.outer(x, wavenumber) + phase
         heading = np.arctan(np.cos(angle) @ (amplitude * wavenumber))
         return np.stack([x - offset * np.sin(heading), np.sin(angle) @ amplitude + offset * np.cos(heading)], axis=-1)
 
     def locate(self, x: float, y: float) -> tuple[float, float]:
-        """The inverse of `beside`."""
+        """Returns the x along the road and the offset of a point. It is the inverse of `beside`."""
         along, offset = x, 0.0
         for _ in range(4):
             centre_y, heading = self.centre(along)
@@ -77,7 +80,8 @@ class Lane(AbstractLane):  # type: ignore[misc]
         return self.located[key]
 
     def heading_at(self, longitudinal: float) -> float:
-        return self.layout.centre((longitudinal - self.ORIGIN) * self.direction)[1] + math.pi * (self.direction < 0)
+        _, heading = self.layout.centre((longitudinal - self.ORIGIN) * self.direction)
+        return heading + (math.pi if self.direction < 0 else 0.0)
 
     def width_at(self, longitudinal: float) -> float:
         return LANE_WIDTH_M

@@ -14,7 +14,7 @@ PLOT_M = 40
 
 @dataclass(frozen=True)
 class Scenery:
-    """Colours are BGR, and counts are means per plot."""
+    """The colours and contents of a landscape. Colours are BGR, and counts are means per plot."""
 
     ground: Colour
     verge: Colour
@@ -43,14 +43,15 @@ def scenery_named(name: str) -> Scenery:
 
 
 def plot(layout: Layout, scenery: Scenery, number: int) -> shapes.Shape:
-    """All that stands beside one stretch of the road: the same whenever it is asked for."""
+    """Returns all that stands beside one `PLOT_M` stretch of the road. The same arguments give the same result."""
     rng = np.random.default_rng([layout.number, number % 2**32, 4])
     placed = []
 
     def place(shape: shapes.Shape, nearest_m: float, farthest_m: float) -> None:
         x = PLOT_M * (number + rng.random())
         offset = rng.choice([-1, 1]) * (LANE_WIDTH_M + rng.uniform(nearest_m, farthest_m)) - LANE_WIDTH_M / 2
-        placed.append(shape.placed(layout.beside(np.array(x), offset), layout.centre(x)[1]))
+        _, heading = layout.centre(x)
+        placed.append(shape.placed(layout.beside(np.array(x), offset), heading))
 
     place(shapes.panel((0, 0.07), (1, 0.07), (225, 225, 225)), 1.2, 1.4)
     for _ in range(rng.poisson(scenery.trees)):

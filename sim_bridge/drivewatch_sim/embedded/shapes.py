@@ -1,4 +1,4 @@
-"""Things beside and on the road, as coloured quadrilaterals in their own frame: x forward, y right, z up."""
+"""Things beside and on the road, as coloured quadrilaterals in their own coordinates: x forward, y right, z up."""
 
 import functools
 from dataclasses import dataclass
@@ -24,6 +24,8 @@ GLASS, TYRE = (70, 55, 45), (22, 22, 22)
 
 @dataclass(frozen=True)
 class Shape:
+    """One or more objects, as coloured quadrilaterals."""
+
     quads: Points
     """(n, 4, 3), in the order of painting."""
     colours: Points
@@ -32,19 +34,24 @@ class Shape:
     """(n, 2): where each quad's object stands, by which objects are sorted in depth."""
 
     def placed(self, position: Points, heading: float) -> "Shape":
+        """Returns the shape turned to a heading and moved to a position."""
         cos, sin = np.cos(heading), np.sin(heading)
         quads = self.quads @ np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]]) + (*position, 0)
         return Shape(quads, self.colours, self.anchors + position)
 
 
 def join(shapes: list[Shape]) -> Shape:
+    """Merges shapes into one, keeping their order of painting."""
     return Shape(
         *(np.concatenate([getattr(shape, part) for shape in shapes]) for part in ("quads", "colours", "anchors"))
     )
 
 
 def box(low: ArrayLike, high: ArrayLike, colour: ArrayLike, faces: slice = slice(None), taper: float = 0) -> Shape:
-    """`taper` draws the top in from each side, by that share of the box's length and width."""
+    """Returns a shaded box between two corners.
+
+    `taper` draws the top in from each side, by that share of the box's length and width.
+    """
     corners = _FACES[faces].astype(float)
     corners[..., :2] += (1 - 2 * corners[..., :2]) * taper * corners[..., 2:]
     quads = np.asarray(low) + corners * np.subtract(high, low)
@@ -52,7 +59,7 @@ def box(low: ArrayLike, high: ArrayLike, colour: ArrayLike, faces: slice = slice
 
 
 def panel(bottom: tuple[float, float], top: tuple[float, float], colour: ArrayLike) -> Shape:
-    """A trapezium that faces oncoming drivers; each edge is a height and a half width."""
+    """Returns a trapezium that faces oncoming drivers. Each edge is given as a height and a half width."""
     corners = [(0, -bottom[1], bottom[0]), (0, -top[1], top[0]), (0, top[1], top[0]), (0, bottom[1], bottom[0])]
     return Shape(np.array([corners], float), np.array([colour], float), np.zeros((1, 2)))
 

@@ -16,6 +16,8 @@ OWN_LANE, OTHER_LANE = ("own", "own-end", 0), ("other", "other-end", 0)
 
 
 class Driver(IDMVehicle):  # type: ignore[misc]
+    """A car that follows the Intelligent Driver Model, with the paint and height that it is drawn with."""
+
     # Gentler than highway-env's gains, which give steering labels too twitchy to learn from.
     KP_LATERAL = 0.9
     KP_HEADING = 2.5
@@ -25,6 +27,8 @@ class Driver(IDMVehicle):  # type: ignore[misc]
 
 
 class Traffic:
+    """Moves the ego and the other cars, and keeps the road around the ego populated."""
+
     def __init__(self, scenario: Scenario, layout: Layout) -> None:
         self.rng = np.random.default_rng([scenario.seed, 3])
         self.cruise_mps, self.layout = scenario.speed_mps, layout
@@ -38,8 +42,8 @@ class Traffic:
         self.road = Road(network, np_random=self.rng)
         own = self.lanes[OWN_LANE]
         self.ego = Vehicle(self.road, own.position(Lane.ORIGIN, 0), own.heading_at(Lane.ORIGIN), speed=0.0)
-        # highway-env's drivers take no orders, so the autopilot is a shadow that sits where the ego is.
-        self.shadow = Driver(self.road, self.ego.position, enable_lane_change=False)
+        # highway-env's drivers accept no outside control, so the autopilot is a second car at the ego's pose.
+        self.autopilot = Driver(self.road, self.ego.position, enable_lane_change=False)
         self.road.vehicles.append(self.ego)
         self.wanted = scenario.traffic
         self.distance_m = 0.0
@@ -53,22 +57,29 @@ class Traffic:
         return list(self.road.vehicles[1:])
 
     def along(self, vehicle: Vehicle) -> float:
-        return self.lanes[OWN_LANE].local_coordinates(vehicle.position)[0] - Lane.ORIGIN
+        """Returns a vehicle's x along the road."""
+        longitudinal, _ = self.lanes[OWN_LANE].local_coordinates(vehicle.position)
+        return longitudinal - Lane.ORIGIN
 
     @property
     def lane_offset_m(self) -> float:
-        return self.lanes[OWN_LANE].local_coordinates(self.ego.position)[1]
+        _, lateral = self.lanes[OWN_LANE].local_coordinates(self.ego.position)
+        return lateral
 
     @property
     def in_lane(self) -> bool:
         return bool(abs(self.lane_offset_m) <= (LANE_WIDTH_M - self.ego.WIDTH) / 2)
 
     def autopilot_steering(self) -> float:
-        """Always as if at cruising speed: one image does not show speed, so labels must not depend on it."""
-        self._seat_shadow(self.cruise_mps)
-        return float(np.clip(self.shadow.steering_control(OWN_LANE) / FULL_LOCK_RAD, -1, 1))
+        """Returns what the autopilot would steer, as a share of full lock.
+
+        It always steers as if at cruising speed: one image does not show speed, so labels must not depend on it.
+        """
+        self._sync_autopilot(self.cruise_mps)
+        return float(np.clip(self.autopilot.steering_control(OWN_LANE) / FULL_LOCK_RAD, -1, 1))
 
     def step(self, control: Control, seconds: float) -> None:
+        """Advances all cars by `seconds`, removes those far from the ego, and now and then adds one ahead."""
         steering = self.autopilot_steering() if control.steering is None else control.steering
         self.ego.act({"steering": steering * FULL_LOCK_RAD, "acceleration": self._acceleration(control.speed_share)})
         self.road.act()
@@ -81,25 +92,28 @@ class Traffic:
         if len(self.others) < self.wanted and self.rng.random() < seconds:
             self._add_car(AHEAD_M)
 
-    def _seat_shadow(self, speed_mps: float) -> None:
-        self.shadow.position, self.shadow.heading, self.shadow.speed = self.ego.position, self.ego.heading, speed_mps
+    def _sync_autopilot(self, speed_mps: float) -> None:
+        self.autopilot.position, self.autopilot.heading, self.autopilot.speed = (
+            self.ego.position,
+            self.ego.heading,
+            speed_mps,
+        )
 
     def _acceleration(self, speed_share: float) -> float:
         if speed_share == 0:
             return -BRAKE_MPS2
-        self._seat_shadow(self.ego.speed)
-        self.shadow.target_speed = speed_share * self.cruise_mps
+        self._sync_autopilot(self.ego.speed)
+        self.autopilot.target_speed = speed_share * self.cruise_mps
         leader, _ = self.road.neighbour_vehicles(self.ego, OWN_LANE)
-        return max(-BRAKE_MPS2, float(self.shadow.acceleration(self.shadow, leader)))
+        return max(-BRAKE_MPS2, float(self.autopilot.acceleration(self.autopilot, leader)))
 
     def _add_car(self, ahead_m: float) -> None:
         index = OWN_LANE if self.rng.random() < 0.3 else OTHER_LANE
         x = self.along(self.ego) + ahead_m
         if any(car.lane_index == index and abs(self.along(car) - x) < LEAST_GAP_M for car in self.others):
             return
-        self._place_car(
-            index, x, self.cruise_mps * self.rng.uniform(*((0.8, 1.05) if index == OWN_LANE else (0.55, 1.0)))
-        )
+        slowest, fastest = (0.8, 1.05) if index == OWN_LANE else (0.55, 1.0)
+        self._place_car(index, x, self.cruise_mps * self.rng.uniform(slowest, fastest))
 
     def _place_car(self, index: tuple[str, str, int], x: float, speed: float) -> None:
         lane = self.lanes[index]

@@ -14,6 +14,8 @@ RAIN_HAZE = 0.15
 
 
 class EmbeddedWorld(Simulator):
+    """Simulates and renders a scenario in this process."""
+
     name = "embedded"
     full_lock_rad = FULL_LOCK_RAD
 
