@@ -123,7 +123,7 @@ def test_the_protocol_by_hand(instrumented):
     truth, rng = TrueBoxes.of(labels, VEHICLE), np.random.default_rng(0)
     false, missed = (outcomes.outcomes(output, task, truth, rng) for task in ("fp", "fn"))
     assert false.wrong.tolist() == [False, True, True, True, True] and false.counted.tolist() == [True] * 4 + [False]
-    assert outcomes.false_positive_kinds(output, truth)[1:4].tolist() == ["near miss", "output-alike", "background"]
+    assert outcomes.false_positive_kinds(output, truth)[1:4].tolist() == ["near miss", "look-alike", "background"]
     assert missed.wrong.tolist() == [True, False]
     kept = np.mean([outcomes.outcomes(output, "fn", truth, rng).sampled for _ in range(2000)], axis=0)
     assert kept == pytest.approx([1, 0.05], abs=0.015)

@@ -15,7 +15,7 @@ RIGHT_IOU = 0.7
 TRUE_NEGATIVES_KEPT = 0.05
 IGNORED_SHARE = 0.5
 TOUCHING_IOU = 0.1
-NEAR_MISS, LOOK_ALIKE, BACKGROUND = KINDS = ("near miss", "output-alike", "background")
+NEAR_MISS, LOOK_ALIKE, BACKGROUND = KINDS = ("near miss", "look-alike", "background")
 
 
 @dataclass(frozen=True)
