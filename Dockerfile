@@ -8,6 +8,7 @@ COPY configs configs
 COPY controller controller
 COPY drivewatch drivewatch
 COPY evaluation evaluation
+COPY guard guard
 COPY monitor monitor
 COPY pipeline pipeline
 COPY services services

@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bundle trunk
+.PHONY: demo test lint docs bundle trunk old-pythons
 
 demo: .venv/.base
 	$(BIN)/drivewatch demo $(ARGS)
@@ -31,6 +31,14 @@ bundle: .venv/.extras
 	$(BIN)/drivewatch fit build/drives --controller --out configs/bundle --replace
 	$(BIN)/drivewatch objects fit build/drives --out configs/bundle --replace
 
+# For the tests of the guard, the leaderboard wrapper and the feeder. It needs micromamba.
+old-pythons: build/python3.7/.ready build/python3.8/.ready
+
+build/python%/.ready:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --channel conda-forge python=$* pip
+	$(@D)/bin/python -m pip install --quiet pyzmq msgpack numpy $(if $(filter 3.8,$*),carla==0.9.15)
+	touch $@
+
 $(BIN)/python:
 	$(if $(PYTHON),,$(error drivewatch needs Python 3.11 or 3.12; name one with make PYTHON=/path/to/python))
 	$(PYTHON) -m venv .venv
@@ -40,5 +48,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.extras: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[train,carla,cluster,dev]"
+	$(BIN)/pip install --quiet --editable ".[train,carla,cluster,ros2,dev]"
 	touch $@ .venv/.base

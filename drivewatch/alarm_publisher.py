@@ -1,7 +1,7 @@
 """Turning a monitor's verdicts into its alarm topic, which speaks for a whole vehicle."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from drivewatch.messages import Alarm, Assessment, Frame, MonitorVerdict, State, Stream
 
@@ -35,8 +35,12 @@ class AlarmPublisher:
         self.since: tuple[str, State, int] = ("", "starting", -1)
         """The run, the state, and the frame where that state began."""
 
-    def note(self, frame: Frame, verdict: MonitorVerdict | None, now: float) -> None:
-        """Notes that a camera has sent a frame, and stores the frame's verdict if it has one."""
+    def note(self, frame: Frame, verdict: MonitorVerdict | None, expected: Iterable[str], now: float) -> None:
+        """Takes a frame, its verdict if it has one, and the cameras that its vehicle should be heard from."""
+        for camera in expected:
+            if camera not in self.heard:
+                origin = frame.origin() | {"camera": camera}
+                self.heard[camera], self.latest[camera] = now, _NO_FRAME_YET.model_copy(update=origin)
         self.heard[frame.camera] = now
         if verdict:
             self.latest[frame.camera] = verdict

@@ -109,6 +109,10 @@ class Bus:
         self.close()
         raise UserError(f"no proxy answers at {settings.publish} and {settings.subscribe}")
 
+    def also_wake_on(self, socket: Socket) -> None:
+        """Makes `receive` return as soon as this other socket can be read."""
+        self.poller.register(socket, zmq.POLLIN)
+
     def publish(self, message: Message) -> None:
         """Sends a message, or counts it as dropped if it is too large."""
         parts = pack(message)
@@ -121,6 +125,8 @@ class Bus:
         """Returns the messages that have arrived, after waiting up to `timeout_s` for the first."""
         arrived, self.received_early = self.received_early, []
         for socket, _ in self.poller.poll(0 if arrived else math.ceil(max(0.0, timeout_s) * 1000)):
+            if socket not in self.subscribers:
+                continue
             # Bounded, so that a flood cannot keep the service from its heartbeat.
             for _ in range(10 * QUEUE_MESSAGES):
                 if not socket.events & zmq.POLLIN:

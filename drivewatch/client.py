@@ -1,5 +1,6 @@
 """Listening to a running drivewatch through its gateway."""
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -62,22 +63,24 @@ class _Mailbox:
                 key = (message.topic, message.vehicle)
         self.waiting[key], self.heard[key] = message, (time.monotonic(), silence)
 
-    def take(self) -> AnyAlarm:
-        """Waits for a state and returns it. Topics take turns, so that a busy one hides no other."""
+    def take(self, deadline: float) -> AnyAlarm | None:
+        """Waits for a state until the deadline. Topics take turns, so that a busy one hides no other."""
         with self.changed:
-            while True:
+            while time.monotonic() < deadline:
                 for key, (when, silence) in self.heard.items():
                     if time.monotonic() - when > SILENCE_S:
                         self.waiting[key], self.heard[key] = silence.model_copy(), (time.monotonic(), silence)
                 if self.waiting:
                     return self.waiting.pop(next(iter(self.waiting)))
                 self.changed.wait(POLL_MS / 1000)
+        return None
 
 
-def alarms(address: str = "tcp://127.0.0.1:5556") -> Iterator[AnyAlarm]:
-    """Yields the states of the `alarm.` topics, for ever. Silence on a topic is given as the state `unavailable`.
+def alarms(address: str = "tcp://127.0.0.1:5556", timeout_s: float | None = None) -> Iterator[AnyAlarm]:
+    """Yields the states of the `alarm.` topics, for `timeout_s` or else for ever.
 
-    A consumer that is slower than the messages gets each topic's newest state, and misses those before it.
+    Silence on a topic is given as the state `unavailable`. A consumer that is slower than the messages gets
+    each topic's newest state, and misses those before it.
     """
     socket, mailbox = open_socket(zmq.SUB, queue=0), _Mailbox()
     socket.subscribe("alarm.")
@@ -87,8 +90,9 @@ def alarms(address: str = "tcp://127.0.0.1:5556") -> Iterator[AnyAlarm]:
         socket.close()
         raise UserError(f"'{address}' is not an address like tcp://127.0.0.1:5556") from error
     threading.Thread(target=mailbox.fill, args=(socket,), daemon=True).start()
+    deadline = math.inf if timeout_s is None else time.monotonic() + timeout_s
     try:
-        while True:
-            yield mailbox.take()
+        while alarm := mailbox.take(deadline):
+            yield alarm
     finally:
         mailbox.closed = True

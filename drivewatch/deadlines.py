@@ -38,18 +38,24 @@ class DeadlineTracker:
             self.run_id = frame.run_id
             self.waiting.clear()
         # Frames and answers travel on different sockets, so an answer can overtake its frame.
-        if not self._needs_no_answer(frame.frame, frame.time):
+        if not self._is_settled(frame.frame, frame.time):
             self.waiting.append(_WaitingFrame(frame.frame, frame.time, now))
 
-    def _needs_no_answer(self, frame: int, time: float) -> bool:
-        answered_run, answered_frame = self.answered
-        return answered_run == self.run_id and (frame <= answered_frame or time < self.excused_until)
+    def needs_no_answer(self, message: Message) -> bool:
+        """Says whether the frame that a message is about has been answered, or falls between two answers."""
+        return self.answered[0] == message.run_id and self._is_covered(message.frame, message.time)
+
+    def _is_covered(self, frame: int, time: float) -> bool:
+        return frame <= self.answered[1] or time < self.excused_until
+
+    def _is_settled(self, frame: int, time: float) -> bool:
+        return self.answered[0] == self.run_id and self._is_covered(frame, time)
 
     def answer(self, message: Message) -> None:
         """Stops the clock for the frame that a message is about, and for all before it."""
         self.answered = (message.run_id, message.frame)
         self.excused_until = message.time + self.interval_s if self.interval_s else -math.inf
-        while self.waiting and self._needs_no_answer(self.waiting[0].frame, self.waiting[0].time):
+        while self.waiting and self._is_settled(self.waiting[0].frame, self.waiting[0].time):
             self.waiting.popleft()
 
     @property
@@ -71,6 +77,8 @@ class NodeDeadlines:
     def note(self, message: Message, now: float) -> None:
         """Starts the clock for a frame, or stops it for this node's answer. Other messages are ignored."""
         if not (isinstance(message, Frame) or self.spec.is_answered_by(message)):
+            return
+        if not self.spec.judges(message.camera):
             return
         stream = message.stream if self.spec.monitor else Stream(message.vehicle, "")
         if stream not in self.trackers:

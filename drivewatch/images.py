@@ -2,7 +2,7 @@
 
 import io
 import struct
-from typing import Any
+from typing import Any, Literal
 
 import cv2
 from numpy import frombuffer, uint8
@@ -15,6 +15,12 @@ Size = tuple[int, int]
 
 ASPECT_TOLERANCE = 0.02
 MOST_PIXELS = 3840 * 2160
+LONGEST_SIDE = 65_500
+"""Of a JPEG."""
+Channels = Literal["bgr", "rgb", "bgra", "rgba", "grey"]
+CHANNEL_DEPTHS: dict[str, tuple[int, ...]] = {"bgr": (3,), "rgb": (3,), "bgra": (4,), "rgba": (4,), "grey": ()}
+"""The end of an array's shape, after its rows and columns."""
+_TO_BGR = {"rgb": cv2.COLOR_RGB2BGR, "bgra": cv2.COLOR_BGRA2BGR, "rgba": cv2.COLOR_RGBA2BGR, "grey": cv2.COLOR_GRAY2BGR}
 _REDUCTIONS = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 _HEADER_READERS = (
     JpegImagePlugin.JpegImageFile,
@@ -67,6 +73,11 @@ def decode(data: bytes) -> Image:
     """Decodes an image file to BGR. Raises ValueError if it is empty, cut short, too large or not an image."""
     _read_header(data)
     return _decode_pixels(data, cv2.IMREAD_COLOR)
+
+
+def to_bgr(image: Image, channels: Channels) -> Image:
+    """Converts an image from its colour order."""
+    return image if channels == "bgr" else cv2.cvtColor(image, _TO_BGR[channels])
 
 
 def size_of(image: Image) -> Size:

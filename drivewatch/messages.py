@@ -9,6 +9,8 @@ from drivewatch import topics
 State = Literal["starting", "clear", "alarm", "unavailable"]
 Mode = Literal["starting", "driving", "slowed", "stopped", "creeping"]
 DEFAULT_VEHICLE, DEFAULT_CAMERA = "ego", "front"
+NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
+"""What a vehicle or a camera may be called."""
 NO_COMMANDS = "no commands"
 """The cause of a stop by the bridge's dead-man brake."""
 DONT_CARE = "DontCare"
@@ -72,6 +74,7 @@ class Message(Part):
 class StandingAlarm(Part):
     """An alarm that no `clear` verdict has ended yet."""
 
+    camera: str = DEFAULT_CAMERA
     monitor: str
     since_s: float = Field(description="Simulation time when it began")
     reasons: list[str]
@@ -84,8 +87,11 @@ class Frame(Message):
     TOPIC = topics.FRAME
 
     jpeg: bytes = Field(repr=False)
+    cameras: list[str] = Field([], description="All cameras of its vehicle, so that a silent one is missed")
     speed_mps: float | None = None
-    source: str = Field("", description="`embedded`, `video`, `images`, or `carla` with its map and camera")
+    source: str = Field(
+        "", description="`embedded`, `video`, `images`, `external`, `ros2`, or `carla` with its map and camera"
+    )
     braking_since: float | None = Field(None, description="The host's monotonic clock when a full brake began")
     steerable: bool = Field(True, description="The bridge takes commands; false where it only watches or replays")
     dead_man: bool = Field(False, description="The bridge brakes by itself, for want of commands")

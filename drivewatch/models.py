@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import cv2
@@ -15,6 +16,7 @@ from drivewatch.manifest import Device, Region
 
 IMAGE_INPUT = "picture"
 """The name of the image input in every model of a bundle."""
+_FROM_BGR = {"rgb": cv2.COLOR_BGR2RGB, "yuv": cv2.COLOR_BGR2YUV, "grey": cv2.COLOR_BGR2GRAY}
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 
 
@@ -25,16 +27,18 @@ class InputSpec:
     size: Size
     rows: tuple[float, float] = (0.0, 1.0)
     """The top and the bottom of the crop, as shares of the image's height."""
-    colour: Literal["bgr", "yuv"] = "bgr"
+    columns: tuple[float, float] = (0.0, 1.0)
+    colour: Literal["bgr", "rgb", "yuv", "grey"] = "bgr"
     masks: tuple[Region, ...] = ()
 
     def prepare(self, image: Image) -> Image:
         """Crops, resizes, masks and converts a BGR image."""
         top, bottom = (round(share * len(image)) for share in self.rows)
-        image = resize(image[top:bottom], self.size)
+        left, right = (round(share * image.shape[1]) for share in self.columns)
+        image = resize(image[top:bottom, left:right], self.size)
         if self.masks:
             image = self._masked(image)
-        return cv2.cvtColor(image, cv2.COLOR_BGR2YUV) if self.colour == "yuv" else image
+        return image if self.colour == "bgr" else cv2.cvtColor(image, _FROM_BGR[self.colour])
 
     def _masked(self, image: Image) -> Image:
         """Paints the masks in the mean colour of the rest of the image, so that they follow its brightness."""
@@ -56,7 +60,7 @@ class ModelPart:
     input: InputSpec
 
 
-def open_session(model: bytes, device: Device = "cpu") -> onnxruntime.InferenceSession:
+def open_session(model: bytes | Path, device: Device = "cpu") -> onnxruntime.InferenceSession:
     """Opens an ONNX model on a device. Every model that drivewatch runs is opened here."""
     options = onnxruntime.SessionOptions()
     # More threads spin between frames, and burn most of a core to save half a millisecond.

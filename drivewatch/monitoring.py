@@ -1,14 +1,16 @@
 """What all monitors share: the base class that judges one stream, and the node that runs it for every stream."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Self
 
 from drivewatch.alarm_publisher import AlarmPublisher
-from drivewatch.messages import Alarm, Frame, Message, MonitorVerdict, Stream, model_of
-from drivewatch.node import Node
-from drivewatch.streams import MOST_STREAMS, TWO_SOURCES, PerStream, SecondSourceCheck
-from drivewatch.topics import verdict_topic
+from drivewatch.messages import DEFAULT_CAMERA, Alarm, Frame, Message, MonitorVerdict, State, Stream, model_of
+from drivewatch.node import Node, every_camera
+from drivewatch.streams import MOST_STREAMS, TWO_SOURCES, SecondSourceCheck
+from drivewatch.topics import alarm_topic, verdict_topic
 
 QUIET_S = 1.0
 """After this long without a frame, a camera is `unavailable`."""
@@ -35,9 +37,17 @@ class StreamMonitor(ABC):
     def begin_run(self, first: Frame) -> None:  # noqa: B027
         """Forgets all evidence. It is called before the first frame of each run is checked."""
 
+    def twin(self) -> Self:
+        """Returns a monitor for another stream that shares this one's models. `begin_run` must replace all evidence."""
+        twin = copy.copy(self)
+        StreamMonitor.__init__(twin)
+        return twin
+
     def new_alarm(self) -> Alarm:
         """Returns a message for its alarm topic, with any fields that only this monitor has."""
-        return Alarm(monitor=self.name, state="starting")
+        model = model_of(alarm_topic(self.name))
+        assert model and issubclass(model, Alarm)
+        return model(monitor=self.name, state="starting")
 
     def assess(self, frame: Frame) -> MonitorVerdict | None:
         """Judges a frame with `check`, after starting afresh if a new run has begun.
@@ -46,28 +56,58 @@ class StreamMonitor(ABC):
         """
         if self.sources.conflict(frame):
             self.run_id = None
-            model = model_of(verdict_topic(self.name))
-            assert model and issubclass(model, MonitorVerdict)
-            return model(**frame.origin(), monitor=self.name, state="unavailable", problem=TWO_SOURCES)
+            return self._without_evidence(frame, "unavailable", TWO_SOURCES)
         if frame.run_id != self.run_id:
             self.run_id = frame.run_id
             self.begin_run(frame)
-        return self.check(frame)
+        verdict = self.check(frame)
+        if verdict and (verdict.stream, verdict.frame) != (frame.stream, frame.frame):
+            raise ValueError(
+                f"the {self.name} monitor's verdict is about another frame; build it with `frame.origin()`"
+            )
+        return verdict
+
+    def _without_evidence(self, frame: Frame, state: State, problem: str) -> MonitorVerdict:
+        model = model_of(verdict_topic(self.name))
+        assert model and issubclass(model, MonitorVerdict)
+        return model(**frame.origin(), monitor=self.name, state=state, problem=problem)
+
+
+class IdleMonitor(StreamMonitor):
+    """Stands in for a monitor that cannot judge yet. It stays `starting`, and says why."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__()
+        self.name, self.problem = name, problem
+
+    def check(self, frame: Frame) -> MonitorVerdict:
+        return self._without_evidence(frame, "starting", self.problem)
 
 
 class MonitorNode(Node):
     """Runs a monitor of its own for each stream, and publishes their verdicts and one alarm for each vehicle."""
 
-    def __init__(self, make_monitor: Callable[[], StreamMonitor], interval_s: float = 0.0) -> None:
-        self.monitors: PerStream[Stream, StreamMonitor] = PerStream(make_monitor)
-        self.read_size = self.monitors.first.read_size
+    def __init__(
+        self,
+        make_monitor: Callable[[str], StreamMonitor],
+        interval_s: float = 0.0,
+        cameras: Sequence[str] = (DEFAULT_CAMERA,),
+        judges: Callable[[str], bool] = every_camera,
+    ) -> None:
+        """Makes monitors by their camera's name. Those of `cameras` are made at once, so that a bad bundle shows."""
+        self.make_monitor, self.judges = make_monitor, judges
+        self.unused = {camera: make_monitor(camera) for camera in cameras}
+        self.any_monitor = next(iter(self.unused.values()))
+        self.monitors: dict[Stream, StreamMonitor] = {}
+        sizes = {monitor.read_size for monitor in self.unused.values()}
+        self.read_size = sizes.pop() if len(sizes) == 1 else None
         self.publishers: dict[str, AlarmPublisher] = defaultdict(lambda: AlarmPublisher(QUIET_S + interval_s))
         self.before_frames = AlarmPublisher(QUIET_S)
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         outbox: list[Message] = []
         for frame in inbox:
-            if isinstance(frame, Frame) and (verdict := self._assess(frame, now)):
+            if isinstance(frame, Frame) and self.judges(frame.camera) and (verdict := self._assess(frame, now)):
                 outbox.append(verdict)
         for publisher in self.publishers.values() or [self.before_frames]:
             if alarm := publisher.step(self._new_alarm, now):
@@ -75,17 +115,20 @@ class MonitorNode(Node):
         return outbox
 
     def _assess(self, frame: Frame, now: float) -> MonitorVerdict | None:
-        monitor = self.monitors.get(frame.stream)
-        if monitor is None:
-            self.problem = f"it judges the first {MOST_STREAMS} streams, and there are more"
-            return None
+        if frame.stream not in self.monitors:
+            if len(self.monitors) == MOST_STREAMS:
+                self.problem = f"it judges the first {MOST_STREAMS} streams, and there are more"
+                return None
+            made = self.unused.pop(frame.camera, None)
+            self.monitors[frame.stream] = made or self.make_monitor(frame.camera)
+        monitor = self.monitors[frame.stream]
         verdict = monitor.assess(frame)
-        self.dropped = sum(each.dropped for each in self.monitors.known.values())
+        self.dropped = sum(each.dropped for each in self.monitors.values())
         if self.problem in ("", TWO_SOURCES):
-            conflict = any(each.run_id is None for each in self.monitors.known.values())
+            conflict = any(each.run_id is None for each in self.monitors.values())
             self.problem = TWO_SOURCES if conflict else ""
-        self.publishers[frame.vehicle].note(frame, verdict, now)
+        self.publishers[frame.vehicle].note(frame, verdict, filter(self.judges, frame.cameras), now)
         return verdict
 
     def _new_alarm(self, stream: Stream) -> Alarm:
-        return self.monitors.known.get(stream, self.monitors.first).new_alarm()
+        return self.monitors.get(stream, self.any_monitor).new_alarm()

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from drivewatch.messages import Command, Message
 
@@ -26,6 +26,8 @@ class Node(ABC):
     """Trouble that the node survives, for its heartbeat to report."""
     read_size: tuple[int, int] | None = None
     """The size to which it shrinks every image; None if it needs every pixel."""
+    wakes_on: Sequence[Any] = ()
+    """Sockets of its own. The live runner steps it when one of them can be read."""
 
     @abstractmethod
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
@@ -36,6 +38,10 @@ class Node(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Releases what the node holds."""
+
+
+def every_camera(camera: str) -> bool:
+    return True
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,8 @@ class NodeSpec:
     enabled: bool = True
     monitor: str = ""
     """The name of the monitor that it runs, if it is one."""
+    judges: Callable[[str], bool] = every_camera
+    """Says whether the monitor judges the camera of this name."""
     answer: str = ""
     """The topic on which it owes an answer to each frame. Only a monitor owes one where nothing can be steered."""
     interval_s: float = 0.0

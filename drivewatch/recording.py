@@ -3,7 +3,9 @@
 import json
 import math
 import struct
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Container, Iterator
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -14,8 +16,9 @@ from mcap.writer import Writer
 from zstandard import ZstdError
 
 from drivewatch.errors import UserError
-from drivewatch.messages import Message, model_of
-from drivewatch.recording_schema import from_json, nanoseconds, schema_of, to_json
+from drivewatch.messages import Message, Stream, model_of
+from drivewatch.recording_schema import from_json, nanoseconds, schema_of, stream_of, to_json
+from drivewatch.topics import FRAME
 
 FORMAT_VERSION = 1
 INDEX_SHARE, SCHEMA_BYTES = 0.02, 30_000
@@ -85,15 +88,24 @@ class Recording:
         if version > FORMAT_VERSION:
             raise UserError(f"{path} has recording format {version}; it needs a newer drivewatch")
 
-    def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
+    def messages(
+        self, topics: Collection[str] | None = None, streams: Container[Stream] | None = None
+    ) -> Iterator[Message]:
         """Yields the messages of these topics, or else of all that this release knows."""
         for topic, data in self.payloads(topics):
+            if streams is not None and stream_of(data) not in streams:
+                continue
             model = model_of(topic)
             assert model
             try:
                 yield from_json(model, data)
             except _DAMAGED_FILE_ERRORS as error:
                 raise UserError(f"{self.path} holds an invalid {topic} message") from error
+
+    @cached_property
+    def frame_counts(self) -> Counter[Stream]:
+        """How many frames each stream has, in the order of their first frames."""
+        return Counter(stream_of(data) for _, data in self.payloads([FRAME]))
 
     def payloads(self, topics: Collection[str] | None) -> Iterator[tuple[str, bytes]]:
         """Yields each message's topic and its unparsed JSON."""

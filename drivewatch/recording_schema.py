@@ -2,12 +2,14 @@
 
 import base64
 import json
+import re
 from typing import Any
 
-from drivewatch.messages import Frame, Message
+from drivewatch.messages import Frame, Message, Stream
 
 Schema = dict[str, Any]
 
+_STREAM = re.compile(rb'\{"version":1,"vehicle":"([^"]*)","camera":"([^"]*)"')
 _INTEGER = {"type": "integer"}
 _IMAGE_FIELDS = {
     "timestamp": {"type": "object", "properties": {"sec": _INTEGER, "nsec": _INTEGER}},
@@ -68,3 +70,9 @@ def from_json(model: type[Message], data: bytes) -> Message:
     if model is Frame:
         fields["jpeg"] = base64.b64decode(fields["data"])
     return model.model_validate(fields)
+
+
+def stream_of(data: bytes) -> Stream:
+    """Returns the stream of a recorded message, without parsing its image. An older recording names none."""
+    found = _STREAM.match(data)
+    return Stream(*(name.decode(errors="replace") for name in found.groups())) if found else Stream()

@@ -1,35 +1,13 @@
-"""Keeping state apart by stream, and noticing two sources that publish under one name."""
+"""The limit on streams, and noticing two sources that publish under one name."""
 
 import math
 from collections import deque
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
 
 from drivewatch.messages import Frame
 
 MOST_STREAMS = 64
 TWO_SOURCES = "two sources are publishing frames on this bus; stop one, or give it its own [bus] addresses"
 TWO_SOURCES_REMEMBERED_S = 3.0
-
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
-
-
-class PerStream(Generic[Key, Value]):
-    """Makes one object for each stream or vehicle, when that is first seen.
-
-    The first object is made at once, so that an unusable bundle is noticed before any frame arrives.
-    """
-
-    def __init__(self, make: Callable[[], Value]) -> None:
-        self.make, self.first = make, make()
-        self.known: dict[Key, Value] = {}
-
-    def get(self, key: Key) -> Value | None:
-        """Returns the key's object, or None for a new key beyond `MOST_STREAMS`."""
-        if key not in self.known and len(self.known) < MOST_STREAMS:
-            self.known[key] = self.make() if self.known else self.first
-        return self.known.get(key)
 
 
 class SecondSourceCheck:

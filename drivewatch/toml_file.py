@@ -24,6 +24,8 @@ T = TypeVar("T", bound=Table)
 
 def read_toml(path: Path) -> dict[str, Any]:
     """Parses a TOML file. Raises UserError if it is invalid, too large or nested too deeply."""
+    if not path.exists():
+        raise UserError(f"{path} does not exist")
     with path.open("rb") as file:
         data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:

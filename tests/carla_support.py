@@ -50,22 +50,24 @@ def need_carla():
 
 
 class Server:
-    def __init__(self, port=None):
+    def __init__(self, port=None, release="0.9.16", python=sys.executable):
+        """`python` is the one that has this release's client."""
+        self.release, self.python = release, python
         self.port, self.processes = port or free_ports(1)[0], []
 
     def _start(self, *arguments):
         pipe = subprocess.PIPE
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdin=pipe, stdout=pipe, text=True)
+        process = subprocess.Popen(list(map(str, arguments)), stdin=pipe, stdout=pipe, text=True)
         self.processes.append(process)
         assert process.stdout.readline()
         return process
 
     def start(self, town="Meadow"):
-        self.process = self._start(ROOT / "tests" / "standin.py", self.port, town)
+        self.process = self._start(sys.executable, ROOT / "tests" / "standin.py", self.port, town, self.release)
         return self
 
     def other_client(self, ticks, delay_s=0):
-        process = self._start("-c", OTHER_CLIENT, self.port, "ticks" if ticks else "watches", delay_s)
+        process = self._start(self.python, "-c", OTHER_CLIENT, self.port, "ticks" if ticks else "watches", delay_s)
         return lambda order: print(order, file=process.stdin, flush=True)
 
     def state(self, **faults):

@@ -21,7 +21,15 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-LONGEST_FILES = ("test_compose", "test_carla", "test_object_checker", "test_faults", "test_fit", "test_live")
+LONGEST_FILES = (
+    "test_compose",
+    "test_carla",
+    "test_object_checker",
+    "test_faults",
+    "test_fit",
+    "test_live",
+    "test_guard",
+)
 
 
 def pytest_collection_modifyitems(items):

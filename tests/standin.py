@@ -1,6 +1,6 @@
 """A stand-in CARLA server for the real client. Its road, images and motion are the embedded world's.
 
-Run it as `python standin.py PORT MAP`. The extra call `standin` sets its faults and returns its state.
+Run it as `python standin.py PORT MAP RELEASE`. The extra call `standin` sets its faults and returns its state.
 """
 
 import itertools
@@ -29,7 +29,10 @@ from standin_maps import LAYOUT, map_named
 EPISODE_STREAM = 1
 SETTINGS = [False, False, [False], True, 0.01, 10, 0.0, True, 3000.0, 2000.0, True]
 WEATHER = [5.0, 0.0, 0.0, 10.0, 195.0, 67.0, 2.0, 0.75, 0.1, 0.0, 1.0, 0.03, 0.0331, 0.0]
-INT, FLOAT, STRING = 2, 3, 4
+RELEASE = sys.argv[3]
+OLD = RELEASE == "0.9.15"
+INT, FLOAT, STRING = (1, 2, 3) if OLD else (2, 3, 4)
+EPISODE = wire.EPISODE - OLD
 LENS = [("image_size_x", INT, "800"), ("image_size_y", INT, "600"), ("fov", FLOAT, "90"), ("sensor_tick", FLOAT, "0")]
 BLUEPRINTS = {
     "vehicle.tesla.model3": [("base_type", STRING, "car")],
@@ -39,7 +42,7 @@ BLUEPRINTS = {
     "sensor.other.collision": [],
     "sensor.other.lane_invasion": [],
 }
-BOUNDS = [[0, 0, 0.8], [2.4, 1, 0.8], [0, 0, 0], 0]
+BOUNDS = [[0, 0, 0.8], [2.4, 1, 0.8], [0, 0, 0], 0][: 3 if OLD else 4]
 
 
 class Car(Vehicle):
@@ -64,7 +67,7 @@ class StandIn:
         self.streams, self.lock, self.numbers = wire.Streams(), threading.RLock(), itertools.count(2)
         self.episode, self.map, self.map_changed, self.frame, self.seconds = 1, town, False, 0, 0.0
         self.settings, self.weather, self.actors, self.calls = SETTINGS, WEATHER, {}, Counter()
-        self.faults = {"version": "0.9.16", "late_s": 0, "missing": 0, "ignore_weather": False, "red": False}
+        self.faults = {"version": RELEASE, "late_s": 0, "missing": 0, "ignore_weather": False, "red": False}
         self.faults |= {"crash": False, "refused_spawns": 0}
 
     def call(self, name, arguments):
@@ -99,7 +102,7 @@ class StandIn:
                 wire.actor_record(actor.id, *car.position, yaw, car.velocity, actor.control, self.faults["red"])
             )
         state = wire.episode_state(self.episode, self.seconds, step, self.map_changed, records)
-        self.streams.send(EPISODE_STREAM, wire.EPISODE, self.frame, self.seconds, state)
+        self.streams.send(EPISODE_STREAM, EPISODE, self.frame, self.seconds, state)
         self.map_changed, views = False, {}
         for sensor in self.actors.values():
             if sensor.parent in self.actors and self.streams.subscribers[sensor.id]:

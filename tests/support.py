@@ -28,6 +28,16 @@ SHARED = ROOT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("drivewatch"))
 CAMERA = CameraSettings(width=640, height=360, fps=20)
 PATIENCE_S = 90
+TWO_BY_TWO = '[source]\nvehicles = ["ego", "van"]\n[objects]\nrun = "never"\n[cameras.front]\n[cameras.second]\n'
+FOG_ON_ONE_CAMERA = """
+layout = 5000
+[[episodes]]
+start_s = 2
+set = { fog = 0.6 }
+expect = ["fog"]
+vehicles = ["van"]
+cameras = ["second"]
+"""
 
 
 def cli(*arguments, ok=True, cwd=None):

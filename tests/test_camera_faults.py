@@ -58,7 +58,7 @@ def test_a_freeze_is_named_within_half_a_second_and_ends_when_the_image_lives(bu
 @pytest.mark.parametrize("kind", FREEZES)
 def test_the_car_stops_in_its_lane_and_stays_there_until_the_image_lives(shipped, defaults, kind):
     scenario = Scenario(layout=5001, seconds=13, episodes=[{"start_s": 4, "end_s": 10, "set": {"frozen": kind}}])
-    ticks = list(drive(EmbeddedWorld(scenario, CAMERA), shipped, defaults.supervisor))
+    ticks = list(drive(EmbeddedWorld(scenario, CAMERA), defaults))
     assert all(truth.in_lane for _, truth, _, _ in ticks)
     assert all(frame.speed_mps < 0.1 and verdict.reasons == ["frozen"] for frame, _, verdict, _ in ticks[160:200])
     assert ticks[-1][3].mode == "driving"
@@ -102,4 +102,4 @@ def test_a_bare_straight_road_in_light_rain_is_not_frozen(shipped, defaults, fps
     """Only the ground's speckle moves there, which is easily taken for noise."""
     scenario = nominal_scenario(defaults.collect.model_copy(update={"seed": 10024, "seconds": 4}), 0)
     world = EmbeddedWorld(scenario.model_copy(update={"speed_mps": speed}), CAMERA.model_copy(update={"fps": fps}))
-    assert not any(verdict.alarm for _, _, verdict, _ in drive(world, shipped, None))
+    assert not any(verdict.alarm for _, _, verdict, _ in drive(world, defaults, supervised=False))

@@ -173,7 +173,7 @@ def test_what_cannot_work_is_refused_with_the_remedy(server, config, defaults, t
         return cli("up", "--config", config, *arguments, ok=False).stderr
 
     server.start().state(version="0.9.15-dirty")
-    assert "pip install carla==0.9.15" in refusal()
+    assert "drivewatch_feeder.py" in refusal()
     assert "get_episode_info" not in server.state(version="0.9.16-dirty", ignore_weather=True)["calls"]
     assert "ignores weather" in refusal("--scenario", tmp_path / "rain.toml")
     assert left_as_found(server)
@@ -232,3 +232,24 @@ def test_prepare_beside_another_client_fits_on_what_it_watches(server, config, t
     assert not set(CHANGES) & set(server.state()["calls"]) and server.roles() == ["hero"]
     watched = cli("up", "--config", config, "--bundle", tmp_path / "data" / "current", "--seconds", 1)
     assert "only watch" in watched.stderr and "scene clear" in watched.stdout
+
+
+@pytest.mark.parametrize("attached", [False, True])
+def test_each_camera_is_spawned_judged_and_removed(start, server, config, subscriber, attached):
+    config.write_text(config.read_text() + "[cameras.front]\n[cameras.second]\n")
+    server.start()
+    if attached:
+        server.other_client(ticks=True)
+    run = start("up", "--config", config)
+    assert subscriber.next("ood.verdict", camera="second", state="clear")
+    assert subscriber.next("alarm.ood", state="clear")
+    run.popen.terminate()
+    assert run.wait() == 0 and server.roles() == (["hero"] if attached else [])
+
+
+def test_vehicles_are_found_by_their_roles_and_a_missing_one_is_named(start, server, config, subscriber):
+    config.write_text(config.read_text().replace("[source]\n", '[source]\nvehicles = ["hero", "van"]\n'))
+    server.start().other_client(ticks=True)
+    start("up", "--config", config)
+    assert subscriber.next("alarm.ood", vehicle="hero", state="clear")
+    eventually(lambda: "van: " in subscriber.next("alarm.health")["problems"].get("bridge", ""))

@@ -53,6 +53,7 @@ def test_the_wheel_lists_every_package():
     found = {
         ".".join([name, *file.parent.relative_to(ROOT / folder).parts])
         for name, folder in setup["package-dir"].items()
+        if name
         for file in (ROOT / folder).rglob("*.py")
     }
     assert found == set(setup["packages"])

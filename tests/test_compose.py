@@ -34,7 +34,7 @@ def test_only_loopback_is_published_and_every_service_is_watched(files):
     for name in services.keys() & SERVICES.keys():
         assert services[name]["command"] == ["run", name] and services[name]["restart"]
         assert services[name]["healthcheck"]["test"][-1] == name and services[name]["build"]["target"] == "runtime"
-    assert files or SERVICES.keys() - services.keys() == {"recorder"}
+    assert files or SERVICES.keys() - services.keys() == {"recorder", "diagnostics"}
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from drivewatch.settings import load_settings
 from drivewatch_services.dashboard.server import PageServer
-from support import PATIENCE_S, cli, decoded, eventually, need, observe, write_video
+from support import FOG_ON_ONE_CAMERA, PATIENCE_S, TWO_BY_TWO, cli, decoded, eventually, need, observe, write_video
 
 expect.set_options(timeout=1000 * PATIENCE_S)
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -91,7 +91,7 @@ def test_a_tile_is_not_green_once_its_service_is_late(page, start, config):
 
 def test_an_error_in_the_dashboards_server_is_reported(config, caplog):
     settings = load_settings(config).dashboard
-    with closing(PageServer(settings, lambda: 1 / 0, bytes)) as server:
+    with closing(PageServer(settings, lambda _: 1 / 0, bytes)) as server:
         with pytest.raises(OSError):
             urllib.request.urlopen(f"{settings.url}state")
         assert "ZeroDivisionError" in server.problem and eventually(lambda: "ZeroDivisionError" in caplog.text)
@@ -129,3 +129,16 @@ def test_a_report_is_one_page_with_each_alarm_beside_a_nominal_frame(page, tmp_p
     assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 100)")
     assert page.locator("img.plots").count() == 1
     assert [each for each in page.fetched if not each.startswith("data:")] == [page.url]
+
+
+def test_each_camera_has_a_button_and_its_own_vehicles_tiles(page, start, config, tmp_path):
+    config.write_text(config.read_text() + TWO_BY_TWO)
+    (tmp_path / "fog.toml").write_text(FOG_ON_ONE_CAMERA)
+    start("up", "--config", config, "--scenario", tmp_path / "fog.toml").services()
+    page.goto(load_settings(config).dashboard.url)
+    page.get_by_role("button", name="van/second: alarm").click()
+    expect(page.locator("#scene strong")).to_have_text("ALARM")
+    expect(page.locator("#alarms li", has_text="van/second, scene").first).to_be_visible()
+    page.get_by_role("button", name="ego/second: clear").click()
+    expect(page.locator("#scene strong")).to_have_text("clear")
+    expect(page.locator("#streams [aria-pressed=true]")).to_contain_text("ego/second")

@@ -69,7 +69,8 @@ def harness(tmp_path_factory):
     + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
 )
 def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(harness, service, number):
-    harness.system.children[service].back_off_s = 3  # as after earlier failures: long enough to be missed
+    child = harness.system.children[service]
+    child.back_off_s, child.started = 3, time.monotonic()  # as after recent failures: long enough to be missed
     fault = inject_fault(harness, service, number)
     assert fault.driving_again_s is not None and fault.reported_s is not None, fault
     if service in STEERING_PATH:

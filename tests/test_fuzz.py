@@ -140,7 +140,9 @@ def inboxes(topics):
     return st.lists(st.one_of([strategy for model, strategy in MESSAGES.items() if model in models]), max_size=6)
 
 
-@pytest.mark.parametrize("name", [name for name in all_services(load_settings()) if name != "proxy"])
+@pytest.mark.parametrize(
+    "name", [name for name in all_services(load_settings()) if name not in ("proxy", "diagnostics")]
+)
 def test_no_valid_message_crashes_a_service_or_draws_an_invalid_answer(name, tmp_path):
     spec = all_services(private(load_settings(recording={"path": tmp_path / "run.mcap"})))[name]
     clock = iter(range(10**6))

@@ -22,7 +22,7 @@ def test_the_wheel_holds_everything_and_runs_the_demo_from_elsewhere(tmp_path, c
         packed = {name.rpartition("/")[2] for name in wheel.namelist()}
     folders = ("configs", "controller", "drivewatch", "evaluation", "monitor", "pipeline", "services", "sim_bridge")
     wanted = {file.name for name in folders for file in (ROOT / name).rglob("*.*") if file.suffix != ".pyc"}
-    assert wanted <= packed
+    assert wanted | {file.name for file in (ROOT / "guard").glob("*.py")} <= packed
 
     (tmp_path / "monitor.py").write_text("raise SystemExit('a file of the user, which must shadow nothing')")
     command = [sys.executable, "-m", "drivewatch_services", "demo", "--seconds", "1", "--config", config]

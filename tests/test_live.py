@@ -57,7 +57,7 @@ def demo(tmp_path_factory):
     """One demo through its rain, with the README's subscriber and `listen` joining in the middle of the alarm."""
     folder, addresses = tmp_path_factory.mktemp("demo"), free_addresses()
     config = write_config(folder / "settings.toml", addresses)
-    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```python\n(import msgpack.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert example.count("tcp://127.0.0.1:5556") == 1
     example = example.replace("tcp://127.0.0.1:5556", addresses["gateway"])
     run = Run(["demo", "--seconds", 24, "--config", config, "--record", folder / "demo.mcap"], folder / "demo.txt")

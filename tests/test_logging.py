@@ -28,3 +28,9 @@ def test_the_log_goes_into_no_file_of_the_users(tmp_path):
         (tmp_path / name).write_text("mine")
         assert cause in cli("replay", "a.mp4", "--log-file", tmp_path / name, ok=False).stderr
         assert (tmp_path / name).read_text() == "mine"
+
+
+def test_what_ends_a_command_or_a_service_reaches_the_file(config, tmp_path):
+    for number, arguments in enumerate([("replay", "nope.mp4"), ("up", "--config", config, "--bundle", "nope")]):
+        cli(*arguments, "--log-file", log := tmp_path / f"{number}.log", ok=False)
+        assert re.search(r"ERROR .*nope", log.read_text())

@@ -145,7 +145,7 @@ def drive(bundle, conditions, end_s, seconds, restart=(), restart_s=7, fault=Non
     scenario = Scenario.model_validate({"layout": 5000, "traffic": 0, "seconds": seconds, "episodes": episodes})
     bridge = Bridge(EmbeddedWorld(scenario, CAMERA), "run", TIMEOUT_S)
     makers = {
-        "monitor": lambda: MonitorNode(lambda: SceneMonitor(bundle)),
+        "monitor": lambda: MonitorNode(lambda _: SceneMonitor(bundle)),
         "supervisor": lambda: Supervisor(SETTINGS.supervisor, {"scene": 0.0}),
     }
     nodes, controller = (

@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import subprocess
 import urllib.request
 
 import pytest
 
 from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
-from support import ROOT, Subscriber, cli, eventually
+from support import COMMAND, ROOT, Subscriber, cli, eventually, shades, write_video
 
 TOY = """
 from drivewatch.messages import MonitorVerdict
@@ -23,7 +24,7 @@ class SpeedMonitor(StreamMonitor):
         reasons = ["too fast"] if fast else []
         return MonitorVerdict(**frame.origin(), monitor=self.name, state="alarm" if fast else "clear", reasons=reasons)
 """
-ENTRY = 'monitor_entry("speed-monitor", "speed", __import__("toy").SpeedMonitor, budget_ms=30),'
+ENTRY = 'monitor_entry("speed-monitor", "speed", lambda camera: __import__("toy").SpeedMonitor(), budget_ms=30),'
 ROW = 'Rule("speed", Action.STOP),'
 
 
@@ -63,3 +64,20 @@ def test_a_toy_monitor_is_live_supervised_watched_recorded_and_replayed(with_toy
     assert "speed alarm: too fast (100%)" in cli("replay", recording).stdout
     (trial, _) = json.loads(cli("evaluate", "--safety", 1, "--json").stdout)["safety"]["trials"]
     assert trial["on"]["stops"] > 0 and trial["on"]["distance_m"] < trial["off"]["distance_m"] / 2
+
+
+@pytest.mark.parametrize(
+    ("file", "right", "wrong", "said"),
+    [
+        ("drivewatch_controller/policy.py", 'Rule("speed"', 'Rule("speed-monitor"', "no monitor has that name"),
+        ("toy.py", 'name = "speed"', 'name = "pace"', "its class says 'pace'"),
+        ("toy.py", "**frame.origin(), ", "", "frame.origin()"),
+        ("toy.py", "fast = frame.speed_mps > 4", "return None", "the speed monitor gave no verdict"),
+    ],
+)
+def test_a_mistake_in_a_new_monitor_is_named(with_toy, tmp_path, defaults, file, right, wrong, said):
+    path, video = tmp_path / "source" / file, write_video(tmp_path / "a.mp4", shades(5, (64, 36)))
+    path.write_text(path.read_text().replace(right, wrong).replace("frame.speed_mps", "0"))
+    command = [COMMAND, "replay", video, "--bundle", defaults.bundle_path, "--fail-on-alarm"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode and said in done.stderr

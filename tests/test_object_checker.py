@@ -68,7 +68,7 @@ def test_it_is_starting_until_its_detector_is_there_and_unavailable_on_junk(defa
     assert {checker.assess(frame).state for frame in frames[:30:2]} == {"starting"}
     shutil.copytree(defaults.bundle_path / "objects", tmp_path / "objects")
     assert [checker.assess(frame).state for frame in frames[30::2]][::7] == ["starting", "clear", "clear"]
-    outbox = MonitorNode(lambda: checker).step([Frame(frame=99, time=9, jpeg=b"junk")], 0)
+    outbox = MonitorNode(lambda _: checker).step([Frame(frame=99, time=9, jpeg=b"junk")], 0)
     assert [message.state for message in outbox] == ["unavailable"] * 2 and isinstance(outbox[1], ObjectAlarm)
 
 

@@ -17,7 +17,7 @@ from distributed import Client
 
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.settings import CameraSettings, load_settings
-from drivewatch_evaluation.replay import ReplayOptions, report_on
+from drivewatch_evaluation.replay import ReplayOptions, reports_on
 from drivewatch_pipeline.workers import workers_at
 from drivewatch_services.bench.harness import free_ports
 from support import COMMAND, cli, decoded, eventually, observe, shades, write_video
@@ -83,7 +83,7 @@ def test_memory_stays_flat_on_a_drive_ten_times_as_long(folder, tmp_path, monkey
     for frames in (100, 100, 1000):
         video = write_video(tmp_path / f"{len(peaks)}.mp4", shades(1, (64, 36)) * frames)
         tracemalloc.start()
-        report = report_on(video, "", settings, ReplayOptions(illustrated=True))
+        (report,) = reports_on(video, "", settings, ReplayOptions(illustrated=True))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
         assert report.frames == frames and 50 <= len(report.times) == len(report.curves["fog"].cusum) <= 100

@@ -130,7 +130,7 @@ def test_what_it_cannot_judge_is_unavailable_with_the_cause(shipped, jpeg):
 
 
 def test_the_alarm_is_sent_on_change_and_each_second_and_silence_is_not_clear(shipped):
-    monitor, alarms = MonitorNode(lambda: SceneMonitor(shipped)), []
+    monitor, alarms = MonitorNode(lambda _: SceneMonitor(shipped)), []
     frames = [each.frame for each in observe(seconds=4, episodes=episode({"rain": 0.9}, start_s=0.5))]
     for number in range(140):
         outbox = monitor.step(frames[number : number + 1], number / 20)

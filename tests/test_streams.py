@@ -86,9 +86,10 @@ def test_a_subscriber_gets_each_vehicles_own_state(start, config, footage):
     with closing(Bus(settings.bus, [])) as bus:
 
         def both_heard():
-            for number in range(30, 40):
+            run_id = str(time.monotonic())
+            for number in range(35):
                 for frame in tick(footage, number, {("ego", "front"): "calm", ("van", "front"): "foggy"}):
-                    frame.captured = time.monotonic()
+                    frame.captured, frame.run_id = time.monotonic(), run_id
                     sender.sign(frame, 0)
                     bus.publish(frame)
                 time.sleep(0.03)

@@ -61,7 +61,7 @@ def test_a_damaged_log_raises_nothing_but_a_clear_error(tmp_path_factory, form, 
 
 def test_a_carla_recorder_log_is_told_that_it_holds_no_images(tmp_path):
     (tmp_path / "run.log").write_bytes(b"\x01\x00\x0e\x00CARLA_RECORDER" + bytes(50))
-    with pytest.raises(UserError, match="no decoded"):
+    with pytest.raises(UserError, match="no images"):
         open_drive(tmp_path / "run.log")
 
 

@@ -58,6 +58,6 @@ def test_true_boxes_frame_the_pixels_that_cars_add():
 
 def test_dave2_keeps_its_lane_on_a_road_that_it_did_not_train_on(shipped, defaults):
     scenario = nominal_scenario(defaults.collect, 777)
-    truths = [truth for _, truth, _, _ in drive(EmbeddedWorld(scenario, CAMERA), shipped, defaults.supervisor)]
+    truths = [truth for _, truth, _, _ in drive(EmbeddedWorld(scenario, CAMERA), defaults)]
     assert all(truth.in_lane for truth in truths)
     assert truths[-1].distance_m > 400

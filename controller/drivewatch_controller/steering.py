@@ -1,4 +1,4 @@
-"""The controller as a node: a steering value for each frame of the front camera."""
+"""The controller as a node: a steering value for each frame of the main camera."""
 
 import math
 from collections.abc import Sequence
@@ -33,22 +33,24 @@ class OnnxController:
 def require_controller(bundle: Bundle) -> None:
     """Raises unless the bundle has a steering network."""
     if bundle.controller is None:
-        raise UserError("the bundle has no steering network; fit it with --controller")
+        raise UserError(
+            "the bundle has no steering network; fit it with --controller, or name your own in [controller]"
+        )
 
 
 class SteeringNode(Node):
     """Answers frames with a controller's steering. Without a controller it answers none."""
 
-    def __init__(self, controller: Controller | None, camera: Size) -> None:
-        self.controller, self.camera = controller, camera
+    def __init__(self, controller: Controller | None, size: Size, camera: str = DEFAULT_CAMERA) -> None:
+        self.controller, self.size, self.camera = controller, size, camera
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         """Steers each frame. One that it cannot read gets no answer, so the supervisor stops the car."""
         outbox: list[Message] = []
         for frame in inbox:
-            if isinstance(frame, Frame) and frame.steerable and frame.camera == DEFAULT_CAMERA and self.controller:
+            if isinstance(frame, Frame) and frame.steerable and frame.camera == self.camera and self.controller:
                 try:
-                    steering = self.controller.steer(decode_as(frame.jpeg, self.camera))
+                    steering = self.controller.steer(decode_as(frame.jpeg, self.size))
                 except ValueError as error:
                     self.problem, self.dropped = str(error), self.dropped + 1
                     continue

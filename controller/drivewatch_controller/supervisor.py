@@ -1,12 +1,13 @@
 """The safety supervisor as a node: it checks that verdicts and steering arrive, and applies the policy to them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from drivewatch.deadlines import DeadlineTracker
 from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, MonitorVerdict, Steering
 from drivewatch.node import Node
 from drivewatch.settings import SupervisorSettings
-from drivewatch.streams import MOST_STREAMS, PerStream
+from drivewatch.streams import MOST_STREAMS
 from drivewatch_controller.policy import POLICY, Action, Decision, Rule, combine, decide
 from drivewatch_controller.state_machine import DrivingStateMachine
 from drivewatch_controller.steering_hold import SteeringHold
@@ -39,7 +40,10 @@ class VerdictFeed:
 class VehicleSupervisor:
     """Supervises one run of one vehicle."""
 
-    def __init__(self, settings: SupervisorSettings, policy: Sequence[Rule], intervals_s: Mapping[str, float]) -> None:
+    def __init__(
+        self, settings: SupervisorSettings, policy: Sequence[Rule], intervals_s: Mapping[str, float], whole_ticks: bool
+    ) -> None:
+        self.whole_ticks = whole_ticks
         self.settings, self.policy, self.intervals_s = settings, policy, intervals_s
         self._begin_run(Message())
 
@@ -59,6 +63,8 @@ class VehicleSupervisor:
         """Returns a command for each steering value and change of mode. To move, it waits for fresh verdicts."""
         for message in inbox:
             self._take(message, now)
+        if self.whole_ticks and self._awaits_rest_of_tick(now):
+            return None
         machine, feeds, time = self.machine, self.feeds.values(), self.latest.time
         previous_mode = machine.mode
         fresh = all(feed.is_fresh(time, now) for feed in feeds)
@@ -79,6 +85,13 @@ class VehicleSupervisor:
             **origin, steering=steering, speed_share=machine.speed_share, mode=machine.mode, cause=machine.cause
         )
 
+    def _awaits_rest_of_tick(self, now: float) -> bool:
+        """Says whether the latest tick still lacks its steering or a verdict, and none is overdue."""
+        trackers = [self.steering_deadlines, *(feed.deadlines for feed in self.feeds.values())]
+        if any(tracker.overdue(now) for tracker in trackers):
+            return False
+        return not all(tracker.needs_no_answer(self.latest) for tracker in trackers)
+
     def _take(self, message: Message, now: float) -> None:
         if message.run_id != self.latest.run_id or self.latest.frame < 0:
             if message.captured < self.latest.captured:
@@ -86,9 +99,10 @@ class VehicleSupervisor:
             self._begin_run(message)
         if message.frame >= self.latest.frame:
             self.latest = message
-        for monitor, interval_s in self.intervals_s.items():
-            if (monitor, message.camera) not in self.feeds and len(self.feeds) < MOST_STREAMS:
-                self.feeds[monitor, message.camera] = VerdictFeed(monitor, self.settings.timeout_s, interval_s)
+        for camera in (message.camera, *(message.cameras if isinstance(message, Frame) else ())):
+            for monitor, interval_s in self.intervals_s.items():
+                if (monitor, camera) not in self.feeds and len(self.feeds) < MOST_STREAMS:
+                    self.feeds[monitor, camera] = VerdictFeed(monitor, self.settings.timeout_s, interval_s)
         if isinstance(message, Frame) and message.steerable:
             self._take_frame(message, now)
         elif isinstance(message, MonitorVerdict):
@@ -139,21 +153,26 @@ class Supervisor(Node):
     """Supervises every vehicle on the bus, each by itself."""
 
     def __init__(
-        self, settings: SupervisorSettings, intervals_s: Mapping[str, float], policy: Sequence[Rule] = POLICY
+        self,
+        settings: SupervisorSettings,
+        intervals_s: Mapping[str, float],
+        policy: Sequence[Rule] = POLICY,
+        whole_ticks: bool = False,
     ) -> None:
         """Creates the supervisor.
 
-        `intervals_s` names the monitors that it must hear from, each with the time between its verdicts, or 0.
+        `intervals_s` names the monitors that it must hear from, each with the time between its verdicts, or 0. With
+        `whole_ticks`, a tick's command waits for that tick's own verdicts, and does not rest on those of the last.
         """
-        self.vehicles: PerStream[str, VehicleSupervisor] = PerStream(
-            lambda: VehicleSupervisor(settings, policy, intervals_s)
-        )
+        self.make_supervisor = partial(VehicleSupervisor, settings, policy, intervals_s, whole_ticks)
+        self.vehicles: dict[str, VehicleSupervisor] = {}
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for message in inbox:
-            self.vehicles.get(message.vehicle)
+            if message.vehicle not in self.vehicles and len(self.vehicles) < MOST_STREAMS:
+                self.vehicles[message.vehicle] = self.make_supervisor()
         commands = (
             supervisor.step([message for message in inbox if message.vehicle == vehicle], now)
-            for vehicle, supervisor in self.vehicles.known.items()
+            for vehicle, supervisor in self.vehicles.items()
         )
         return [command for command in commands if command]

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from drivewatch.drives import Sample
-from drivewatch.drives.recorded import CUT_SHORT, missing
+from drivewatch.drives.recorded import CUT_SHORT, RecordedDrive, missing, silent_cameras
 from drivewatch.errors import UserError
 from drivewatch.messages import Frame, MonitorVerdict, Stream, Verdict
 from drivewatch.node import Sender
-from drivewatch.recording import Recording
 from drivewatch.topics import FRAME, SCENE_MONITOR, verdict_topic
 from drivewatch_pipeline.lockstep import LockStep
 
@@ -32,8 +31,8 @@ class AsRun:
     The recorded verdicts tell which frames were consumed, and their `sender` tells when the monitor restarted.
     """
 
-    def __init__(self, recording: Recording, runner: LockStep) -> None:
-        self.recording, self.runner = recording, runner
+    def __init__(self, drive: RecordedDrive, runner: LockStep) -> None:
+        self.recording, self.streams, self.runner = drive.recording, drive.streams, runner
         self.notes: list[str] = []
 
     def judged(self) -> Iterator[tuple[Sample, list[MonitorVerdict]]]:
@@ -66,22 +65,26 @@ class AsRun:
         next_frame: dict[tuple[Stream, str], int] = {}
         next_seq: dict[str, int] = {}
         lost: list[int] = []
+        latest: dict[Stream, Frame] = {}
         # A verdict answers a frame that has passed the proxy, so the frame always comes first in the file.
-        for message in self.recording.messages([FRAME, verdict_topic(SCENE_MONITOR)]):
+        for message in self.recording.messages([FRAME, verdict_topic(SCENE_MONITOR)], self.streams):
             if isinstance(message, Frame):
                 if message.frame > (expected := next_frame.get((message.stream, message.run_id), 0)):
                     self.notes.append(missing("frame", expected, message.frame - 1))
                 next_frame[message.stream, message.run_id] = message.frame + 1
-                frames[message.stream, message.run_id, message.frame] = message
+                frames[message.stream, message.run_id, message.frame] = latest[message.stream] = message
                 if len(frames) > KEPT_FRAMES:
                     del frames[next(iter(frames))]
             elif isinstance(message, Verdict):
-                if message.seq > (expected := next_seq.get(message.sender, 0)):
+                # A sender numbers the verdicts of all streams together, so a gap shows only when all are read.
+                if message.seq > (expected := next_seq.get(message.sender, 0)) and self.streams is None:
                     self.notes.append(f"{missing('verdict', expected, message.seq - 1)}, before frame {message.frame}")
                 next_seq[message.sender] = message.seq + 1
                 if frame := frames.pop((message.stream, message.run_id, message.frame), None):
                     yield message, frame
                 else:
                     lost.append(message.frame)
+        if self.streams is None:
+            self.notes += silent_cameras(latest)
         if lost:
             self.notes.append(f"gap: {len(lost)} verdicts lack their frame, the first being for frame {lost[0]}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from drivewatch.bundle import Bundle, load_bundle
-from drivewatch.drives import Sample, open_drive
+from drivewatch.drives import Drive, Sample, open_drives
 from drivewatch.errors import UserError
 from drivewatch.manifest import FROZEN, UNKNOWN
 from drivewatch.messages import MonitorVerdict
@@ -15,7 +15,7 @@ from drivewatch_evaluation.lane_keeping import LaneKeeping
 from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilder
 from drivewatch_evaluation.scoring import Case, score_case
 from drivewatch_pipeline.lockstep import LockStep, drive, monitor_specs
-from drivewatch_pipeline.sources import bundle_for
+from drivewatch_pipeline.sources import bundle_for, first_sample
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
@@ -48,9 +48,16 @@ def _score(name: str, bundle: Bundle, judged: Judged, illustrated: bool) -> Resu
     return Result(score_case(name, labelled()), builder.report)
 
 
-def drive_case(settings: Settings, path: Path, name: str, fps: float, nominal: bool, illustrated: bool) -> Result:
-    """Scores a recorded drive against its labels. With `nominal`, a frame without a label counts as nominal."""
-    opened = open_drive(path, fps)
+def drive_cases(settings: Settings, path: Path, name: str, nominal: bool, illustrated: bool) -> list[Result]:
+    """Scores each vehicle of a drive against its labels. With `nominal`, a frame without a label counts as nominal."""
+    drives = open_drives([path], settings.camera.fps, settings.source.camera)
+    if len(drives) == 1:
+        return [_drive_case(settings, drives[0], name, nominal, illustrated)]
+    names = [f"{name} ({first_sample(each).header.vehicle})" for each in drives]
+    return [_drive_case(settings, *each, nominal, illustrated) for each in zip(drives, names, strict=True)]
+
+
+def _drive_case(settings: Settings, opened: Drive, name: str, nominal: bool, illustrated: bool) -> Result:
     bundle = bundle_for(opened, settings)
 
     def samples() -> Iterator[Sample]:
@@ -79,9 +86,9 @@ def scenario_case(settings: Settings, name: str, scenario: Scenario, illustrated
 
 
 def nominal_case(settings: Settings, scenario: Scenario, illustrated: bool) -> Result:
-    """Scores a nominal drive. DAVE-II steers, if the bundle has it, since that is the driving that users will see."""
+    """Scores a nominal drive. A steering network steers if there is one, as in a live run."""
     bundle, name = load_bundle(settings.bundle_path), f"nominal, layout {scenario.layout}"
-    if bundle.controller is None:
+    if bundle.controller is None and not settings.controller.is_users:
         return scenario_case(settings, name, scenario, illustrated)
     keeping = LaneKeeping()
 

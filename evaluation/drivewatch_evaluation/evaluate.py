@@ -7,15 +7,15 @@ from functools import partial
 from pathlib import Path
 
 from drivewatch.bundle import Bundle, load_bundle
-from drivewatch.drives import DEFAULT_FPS
+from drivewatch.drives import DEFAULT_FPS, check_fps
 from drivewatch.drives.paths import drive_paths, passed_over
 from drivewatch.errors import UserError
 from drivewatch.progress import ProgressBar, no_progress
-from drivewatch.settings import MOST_COLLECTED_HOURS, Settings, load_settings
+from drivewatch.settings import MOST_COLLECTED_HOURS, Settings, given_settings
 from drivewatch_controller.steering import require_controller
 from drivewatch_evaluation import safety as trials
 from drivewatch_evaluation import scoring
-from drivewatch_evaluation.cases import Result, drive_case, nominal_case, scenario_case
+from drivewatch_evaluation.cases import Result, drive_cases, nominal_case, scenario_case
 from drivewatch_evaluation.lane_keeping import LaneKeeping
 from drivewatch_evaluation.replay import check_outputs
 from drivewatch_evaluation.results import Evaluation
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 NOMINAL_DRIVE_S = 150.0
 MOST_TRIALS = 10_000
 FIRST_LAYOUT = 10_000
-Jobs = dict[str, Callable[[bool], Result]]
+Jobs = dict[str, Callable[[bool], Result | list[Result]]]
 """Jobs by the name of their case. Each takes whether to illustrate its report."""
 
 
@@ -42,6 +42,7 @@ def evaluate(
     nominal_hours: float = 0.0,
     safety: int = 0,
     seed: int = FIRST_LAYOUT,
+    camera: str = "",
     fps: float = DEFAULT_FPS,
     report: PathLike | None = None,
     replace: bool = False,
@@ -53,7 +54,7 @@ def evaluate(
     The arguments are the options of `drivewatch evaluate`. A drive that cannot be read is listed in `failures`.
     """
     names = [str(cases)] if isinstance(cases, str | Path) else [str(case) for case in cases]
-    settings, page = settings or load_settings(), Path(report) if report else None
+    settings, page = given_settings(settings), Path(report) if report else None
     if not (names or nominal_hours or safety):
         raise UserError("name some drives or scenarios, or give --nominal-hours or --safety")
     if not (0 <= nominal_hours <= MOST_COLLECTED_HOURS and 0 <= safety <= MOST_TRIALS):
@@ -61,17 +62,19 @@ def evaluate(
     scenarios = [n for n in names if n.endswith(".toml") or (n in shipped_scenarios() and not Path(n).exists())]
     drives = [Path(name) for name in names if name not in scenarios]
     check_outputs(drives, settings, page, None, replace)
+    settings = settings.for_one_camera(camera or settings.main_camera)
+    for_drives = settings.model_copy(deep=True)
+    for_drives.source.camera, for_drives.camera.fps = camera, check_fps(fps)
     simulates = scenarios or nominal_hours or safety
     bundle = simulator_bundle(settings, "embedded") if simulates else load_bundle(settings.bundle_path)
-    if safety:
+    if safety and not settings.controller.is_users:
         require_controller(bundle)
     for note in passed_over(drives):
         log.warning("%s", note)
 
     nominal_jobs = _nominal_jobs(settings, nominal_hours, seed)
     jobs: Jobs = {
-        str(path): partial(drive_case, settings, path.absolute(), str(path), fps, nominal)
-        for path in drive_paths(drives)
+        str(path): partial(drive_cases, for_drives, path.absolute(), str(path), nominal) for path in drive_paths(drives)
     }
     jobs |= _scenario_jobs(settings, bundle, scenarios) | nominal_jobs
     with workers_at(cluster, track) as workers:
@@ -79,7 +82,10 @@ def evaluate(
         planned = trials.plan(settings, safety, seed + len(nominal_jobs))
         driven = workers.run([partial(trials.run_trial, settings, *each) for each in planned], "Safety scenarios")
 
-    results = [outcome for outcome in outcomes if isinstance(outcome, Result)]
+    results: list[Result] = []
+    for outcome in outcomes:
+        if not isinstance(outcome, UserError):
+            results += outcome if isinstance(outcome, list) else [outcome]
     lane_keepings = [result.lane_keeping for result in results if result.lane_keeping]
     rates = bundle.manifest.scene.false_alarms
     budget = rates.budget_per_hour if rates else None

@@ -7,20 +7,21 @@ from functools import partial
 from pathlib import Path
 
 from drivewatch.bundle import bundle_files
-from drivewatch.drives import Sample, open_drive
+from drivewatch.drives import Sample, check_fps, open_drive
 from drivewatch.drives.paths import drive_paths, files_read_for, passed_over
 from drivewatch.drives.recorded import RecordedDrive
+from drivewatch.episodes import EpisodeTracker
 from drivewatch.errors import UserError
-from drivewatch.messages import MonitorVerdict
+from drivewatch.messages import MonitorVerdict, Stream
 from drivewatch.progress import ProgressBar, no_progress
-from drivewatch.settings import Settings, load_settings
+from drivewatch.settings import Settings, given_settings
 from drivewatch.topics import SCENE_MONITOR
 from drivewatch_evaluation.as_run import AsRun
 from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilder
 from drivewatch_evaluation.reports.export import write_alarms
 from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from drivewatch_pipeline.outputs import PathLike, as_paths, check_output
-from drivewatch_pipeline.sources import bundle_for
+from drivewatch_pipeline.sources import bundle_for, first_sample
 from drivewatch_pipeline.workers import workers_at
 
 log = logging.getLogger(__name__)
@@ -41,14 +42,28 @@ class Replay:
     """Replays one drive. Frames before `source.start_s` are judged too, so a verdict is the same from any start."""
 
     def __init__(self, path: Path, name: str, settings: Settings, options: ReplayOptions) -> None:
-        self.drive, self.start_s = open_drive(path, settings.camera.fps), settings.source.start_s
-        self.builder = ReportBuilder(name, bundle_for(self.drive, settings), options.illustrated)
-        self.report = self.builder.report
+        camera = settings.source.camera
+        self.settings = settings = settings.for_one_camera(camera) if camera else settings
+        self.drive, self.name, self.options = open_drive(path, settings.camera.fps, camera), name, options
+        self.builders: dict[Stream, ReportBuilder] = {}
+        self._builder_for(first_sample(self.drive))
         self.runner, self.as_run = LockStep(monitor_specs(settings, options.monitors)), None
         if options.as_run:
             if not isinstance(self.drive, RecordedDrive):
                 raise UserError(f"--as-run needs the .mcap recording of a live run, and {name} is none")
-            self.as_run = AsRun(self.drive.recording, self.runner)
+            self.as_run = AsRun(self.drive, self.runner)
+
+    @property
+    def reports(self) -> list[DriveReport]:
+        """Returns a report for each stream that has been seen."""
+        return [builder.report for builder in self.builders.values()]
+
+    def _builder_for(self, sample: Sample) -> ReportBuilder:
+        stream = sample.header.stream
+        if stream not in self.builders:
+            bundle = bundle_for(self.drive, self.settings, sample)
+            self.builders[stream] = ReportBuilder(self.name, bundle, self.options.illustrated)
+        return self.builders[stream]
 
     def _judged(self) -> Iterator[tuple[Sample, list[MonitorVerdict]]]:
         if self.as_run:
@@ -56,32 +71,43 @@ class Replay:
         return ((sample, self.runner.verdicts(sample)) for sample in self.drive.samples())
 
     def verdicts(self) -> Iterator[MonitorVerdict]:
-        """Yields every monitor's verdicts, and fills in the report as they go by."""
+        """Yields every monitor's verdicts, and fills in the reports as they go by."""
+        start_s, heard = self.settings.source.start_s, set()
         for sample, verdicts in self._judged():
-            if sample.header.time >= self.start_s or not self.start_s:
+            builder = self._builder_for(sample)
+            heard |= {verdict.monitor for verdict in verdicts}
+            if sample.header.time >= start_s or not start_s:
                 for verdict in verdicts:
-                    self.builder.note(sample, verdict)
+                    builder.note(sample, verdict)
                     yield verdict
-        if not self.report.frames:
-            raise UserError(f"{self.report.name} ends before {self.start_s:g} s")
-        self.report.notes = [*(self.as_run or self.drive).notes, *self.builder.unfinished_starts()]
+        if not any(report.frames for report in self.reports):
+            raise UserError(f"{self.name} ends before {start_s:g} s")
+        for stream, builder in self.builders.items():
+            builder.report.stream = stream if len(self.builders) > 1 else None
+            builder.report.notes = builder.unfinished_starts()
+        # Notes on the drive as a whole go with its first report.
+        self.reports[0].notes[:0] = (self.as_run or self.drive).notes
+        for spec in (running.spec for running in self.runner.nodes):
+            if spec.monitor not in heard and any(spec.judges(stream.camera) for stream in self.builders):
+                self.reports[0].notes.append(f"the {spec.monitor} monitor gave no verdict")
 
 
-def report_on(path: Path, name: str, settings: Settings, options: ReplayOptions) -> DriveReport:
-    """Replays one drive to its end, and returns its report."""
+def reports_on(path: Path, name: str, settings: Settings, options: ReplayOptions) -> list[DriveReport]:
+    """Replays one drive to its end, and returns a report for each of its streams."""
     replay = Replay(path, name, settings, options)
     for _ in replay.verdicts():
         pass
-    return replay.report
+    return replay.reports
 
 
 def time_before_alarm(number: int, path: Path, settings: Settings, as_run: bool) -> float:
     """Returns the time shortly before a drive's scene alarm of this number, counted from 1."""
-    replay = Replay(path, str(path), settings, ReplayOptions(as_run, [SCENE_MONITOR]))
-    for _ in replay.verdicts():
-        if len(alarms := replay.report.alarms()) >= number:
-            return max(0.0, alarms[-1].start_s - LEAD_S)
-    raise UserError(f"{path} has {len(replay.report.alarms())} scene alarms, so there is no alarm {number}")
+    episodes, count = EpisodeTracker(), 0
+    for verdict in Replay(path, str(path), settings, ReplayOptions(as_run, [SCENE_MONITOR])).verdicts():
+        count += episodes.new_alarm(verdict) is not None
+        if count == number:
+            return max(0.0, verdict.time - LEAD_S)
+    raise UserError(f"{path} has {count} scene alarms, so there is no alarm {number}")
 
 
 @dataclass
@@ -101,7 +127,7 @@ class Replayed:
 
     def write(self, page: Path | None, alarms: Path | None) -> None:
         """Logs the notes, and writes the files for the drives that could be judged."""
-        for note in (*self.passed_over, *(f"{each.name}: {note}" for each in self.reports for note in each.notes)):
+        for note in (*self.passed_over, *(f"{each.title}: {note}" for each in self.reports for note in each.notes)):
             log.warning("%s", note)
         if alarms and self.reports:
             write_alarms(alarms, self.reports)
@@ -116,7 +142,8 @@ def check_outputs(
 ) -> None:
     """Raises unless a report and an export may be written there, when these drives are read."""
     inputs = [file for path in drive_paths(drives) for file in files_read_for(path)]
-    inputs += bundle_files(settings.bundle_path)
+    for folder in {settings.bundle_path, *map(settings.bundle_of, settings.cameras)}:
+        inputs += bundle_files(folder)
     check_output(page, replace, (".html",), inputs)
     check_output(alarms, replace, (".json", ".csv"), inputs)
 
@@ -126,6 +153,8 @@ def replay_drives(
     settings: Settings | None = None,
     *,
     as_run: bool = False,
+    camera: str = "",
+    fps: float | None = None,
     monitors: Collection[str] | None = None,
     report: PathLike | None = None,
     alarms: PathLike | None = None,
@@ -134,13 +163,17 @@ def replay_drives(
     track: ProgressBar = no_progress,
 ) -> Replayed:
     """Judges every frame of some drives, on all cores. A drive that cannot be read does not stop the rest."""
-    given, settings = as_paths(drives), settings or load_settings()
+    given, settings = as_paths(drives), given_settings(settings)
+    settings.source.camera, settings.camera.fps = (
+        camera or settings.source.camera,
+        check_fps(settings.camera.fps if fps is None else fps),
+    )
     page, export = Path(report) if report else None, Path(alarms) if alarms else None
     if not given:
         raise UserError("name some drives")
     check_outputs(given, settings, page, export, replace)
     paths, options = drive_paths(given), ReplayOptions(as_run, monitors, illustrated=page is not None)
-    jobs = [partial(report_on, path.absolute() if cluster else path, str(path), settings, options) for path in paths]
+    jobs = [partial(reports_on, path.absolute() if cluster else path, str(path), settings, options) for path in paths]
     with workers_at(cluster, track) as workers:
         results = workers.attempt(jobs, "Replaying drives")
     replayed = Replayed([], passed_over=passed_over(given))
@@ -148,6 +181,6 @@ def replay_drives(
         if isinstance(result, UserError):
             replayed.failures.append(result.naming(str(path)))
         else:
-            replayed.reports.append(result)
+            replayed.reports += result
     replayed.write(page, export)
     return replayed

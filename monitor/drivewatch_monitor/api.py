@@ -2,24 +2,26 @@
 
 import math
 from pathlib import Path
-from typing import Literal
 
-import cv2
 import numpy as np
 from pydantic import ValidationError
 
 from drivewatch.bundle import load_bundle
 from drivewatch.errors import explain
-from drivewatch.images import Image, check_size, encode_for, same_shape, size_of
+from drivewatch.images import (
+    CHANNEL_DEPTHS,
+    LONGEST_SIDE,
+    Channels,
+    Image,
+    check_size,
+    encode_for,
+    same_shape,
+    size_of,
+    to_bgr,
+)
 from drivewatch.manifest import Device
 from drivewatch.messages import Frame, Verdict
 from drivewatch_monitor.scene.monitor import SceneMonitor
-
-Channels = Literal["bgr", "rgb", "bgra", "rgba", "grey"]
-_TO_BGR = {"rgb": cv2.COLOR_RGB2BGR, "bgra": cv2.COLOR_BGRA2BGR, "rgba": cv2.COLOR_RGBA2BGR, "grey": cv2.COLOR_GRAY2BGR}
-_DEPTHS: dict[str, tuple[int, ...]] = {"bgr": (3,), "rgb": (3,), "bgra": (4,), "rgba": (4,), "grey": ()}
-LONGEST_SIDE = 65_500
-"""The most pixels that a side of a JPEG can have."""
 
 
 class Monitor:
@@ -30,8 +32,8 @@ class Monitor:
 
         `channels` has no default, since swapped colours would be an alarm that never ends.
         """
-        if channels not in list(_DEPTHS):
-            raise ValueError(f"channels must be one of {', '.join(_DEPTHS)}, not {channels!r}")
+        if channels not in list(CHANNEL_DEPTHS):
+            raise ValueError(f"channels must be one of {', '.join(CHANNEL_DEPTHS)}, not {channels!r}")
         if not isinstance(fps, int | float | np.number) or not 0 < fps < math.inf:
             raise ValueError(f"fps must be a positive number, not {fps!r}")
         loaded = load_bundle(Path(bundle))
@@ -47,7 +49,7 @@ class Monitor:
         expected = f"expected a uint8 {self._channels} image, rows first"
         if not isinstance(image, np.ndarray):
             raise ValueError(f"{expected}; got a {type(image).__name__}, which numpy.asarray can convert")
-        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] != _DEPTHS[self._channels]:
+        if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] != CHANNEL_DEPTHS[self._channels]:
             raise ValueError(f"{expected}; got {image.dtype} {image.shape}")
         if not image.size or max(image.shape) > LONGEST_SIDE:
             raise ValueError(f"{expected}, with sides of 1 to {LONGEST_SIDE} pixels; got {image.shape}")
@@ -57,8 +59,7 @@ class Monitor:
             frame = Frame(frame=self._frames, time=time, jpeg=b"", speed_mps=speed_mps)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        if self._channels != "bgr":
-            image = cv2.cvtColor(image, _TO_BGR[self._channels])
+        image = to_bgr(image, self._channels)
         # The image goes through JPEG, as fitting saw its images.
         fits = same_shape(size_of(image), self._camera)  # else the verdict's `problem` is to give its own size
         frame.jpeg = encode_for(image, self._monitor.read_size if fits else None)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from drivewatch.bundle import check_destination, load_bundle, save_bundle
-from drivewatch.drives import DEFAULT_FPS, open_drive, open_drives
+from drivewatch.drives import DEFAULT_FPS, open_drives
 from drivewatch.errors import UserError
 from drivewatch.manifest import Manifest
 from drivewatch.progress import ProgressBar, no_progress
@@ -32,6 +32,7 @@ def calibrate_bundle(
     nominal: Iterable[PathLike] = (),
     stretches: Iterable[tuple[PathLike, float, float]] = (),
     false_alarms_per_hour: float | None = None,
+    camera: str = "",
     fps: float = DEFAULT_FPS,
     replace: bool = False,
     track: ProgressBar = no_progress,
@@ -40,8 +41,12 @@ def calibrate_bundle(
     folder, out = Path(bundle), Path(out)
     check_budget(false_alarms_per_hour)
     loaded = load_bundle(folder)
-    footage = [NominalStretch(drive) for drive in open_drives(as_paths(nominal), fps)]
-    footage += [NominalStretch(open_drive(Path(path), fps), (start, end)) for path, start, end in stretches]
+    footage = [NominalStretch(drive) for drive in open_drives(as_paths(nominal), fps, camera)]
+    for path, start, end in stretches:
+        drive, *others = open_drives([Path(path)], fps, camera)
+        if others:
+            raise UserError(f"{path} holds several drives or vehicles, and a stretch is a part of one")
+        footage.append(NominalStretch(drive, (start, end)))
     if not footage and false_alarms_per_hour is None:
         raise UserError("give --nominal, --false-alarms-per-hour or both")
     refuse_input(out, [folder, *(each.drive.path for each in footage)])

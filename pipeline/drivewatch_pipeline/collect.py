@@ -8,7 +8,7 @@ from drivewatch.errors import UserError
 from drivewatch.node import Sender
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch.recording import RecordingWriter
-from drivewatch.settings import Settings
+from drivewatch.settings import SIMULATORS, Settings
 from drivewatch_pipeline.extras import require_extra
 from drivewatch_pipeline.outputs import PathLike
 from drivewatch_sim.autopilot import autopilot_drive
@@ -40,6 +40,8 @@ def record_drive(simulator: Simulator, path: Path, push_seed: int | None) -> Non
         writer.close()
         partial.rename(path)
     finally:
+        if writer:
+            writer.file.close()
         partial.unlink(missing_ok=True)
 
 
@@ -57,7 +59,10 @@ def _simulators(settings: Settings, scenarios: list[Scenario]) -> Generator[Simu
 
         for scenario in scenarios:  # a mistyped name is refused before the first drive
             scenery_named(scenario.scenery)
-        yield from (EmbeddedWorld(scenario, settings.camera) for scenario in scenarios)
+        vehicle = settings.source.vehicles[0]
+        yield from (
+            EmbeddedWorld(scenario, settings.camera, settings.yaws_of(vehicle), vehicle) for scenario in scenarios
+        )
         return
     require_extra("carla")
     from drivewatch_sim.carla.source import CarlaSource
@@ -77,8 +82,10 @@ def record_drives(settings: Settings, jobs: dict[Path, Scenario], track: Progres
 
 def collect(settings: Settings, out: PathLike, track: ProgressBar = no_progress) -> list[Path]:
     """Records the nominal autopilot drives that `[collect]` describes, and returns their paths."""
-    if settings.source.kind == "replay":
-        raise UserError('collect needs a simulator, and the source\'s kind is "replay"')
+    if settings.source.kind not in SIMULATORS:
+        raise UserError(
+            f'collect needs a simulator, and the source\'s kind is "{settings.source.kind}"; use `up --record`'
+        )
     jobs = plan_drives(settings, Path(out))
     if existing := [path for path in jobs if path.exists()]:
         raise UserError(f"{existing[0]} already exists; choose another --out, or another collect.seed to add drives")

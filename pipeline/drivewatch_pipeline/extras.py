@@ -12,6 +12,7 @@ from drivewatch.errors import UserError
 EXTRAS = {
     "train": ("torch", "torchvision", "timm", "onnxscript", "sklearn", "optuna"),
     "carla": ("carla",),
+    "ros2": ("cyclonedds",),
     "cluster": ("distributed",),
 }
 

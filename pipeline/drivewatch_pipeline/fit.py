@@ -42,6 +42,7 @@ def fit_bundle(
     full_search: bool = False,
     cluster: str | None = None,
     seed: int = 0,
+    camera: str = "",
     fps: float = DEFAULT_FPS,
     replace: bool = False,
     track: ProgressBar = no_progress,
@@ -61,11 +62,13 @@ def fit_bundle(
         raise UserError("--example and --mask go with the default method")
     if steps is not None and steps < LEAST_STEPS:
         raise UserError(f"training takes at least {LEAST_STEPS} steps")
+    if seed < 0:
+        raise UserError("the seed cannot be negative")
     check_budget(false_alarms_per_hour)
     _check_masks(masks)
     require_extra("train")
-    nominal = open_drives(paths, fps)
-    clips = [(name, clip) for name, path in named for clip in open_drives([path], fps)]
+    nominal = open_drives(paths, fps, camera)
+    clips = [(name, clip) for name, path in named for clip in open_drives([path], fps, camera)]
     for _, clip in clips:
         if clip.path.resolve() in (drive.path.resolve() for drive in nominal):
             raise UserError(f"{clip.path} is given both as a nominal drive and as an example of a shift")

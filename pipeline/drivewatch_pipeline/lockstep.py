@@ -52,6 +52,13 @@ class LockStep:
             published += running.step([*frames, *published], sample.header.time)
         return published
 
+    def publish(self, messages: Sequence[Message], now: float) -> list[Message]:
+        """Returns all that the nodes publish in answer to some messages, such as the frames of one tick."""
+        published: list[Message] = []
+        for running in self.nodes:
+            published += running.step([*messages, *published], now)
+        return published
+
     def verdicts(self, sample: Sample) -> list[MonitorVerdict]:
         """Returns the monitors' verdicts on one frame."""
         return [message for message in self.step(sample) if isinstance(message, MonitorVerdict)]
@@ -61,6 +68,13 @@ def monitor_specs(settings: Settings, only: Collection[str] | None = None) -> li
     """Returns the entries of the enabled monitors: of all, or of those with these names."""
     monitors = [spec for spec in node_table(settings) if spec.monitor and spec.enabled]
     return [spec for spec in monitors if only is None or spec.monitor in only]
+
+
+def closed_loop_specs(settings: Settings) -> list[NodeSpec]:
+    """Returns the entries of the scene monitor, and of every node that a command depends on."""
+    table = [spec for spec in node_table(settings) if spec.enabled]
+    needed = {topic for spec in table for topic in spec.inputs}
+    return [spec for spec in table if spec.name != BRIDGE and (spec.answer in needed or spec.monitor == SCENE_MONITOR)]
 
 
 class Tick(NamedTuple):
@@ -77,13 +91,9 @@ def drive(simulator: Simulator, settings: Settings, supervised: bool = True) -> 
 
     Unless it is `supervised`, the scene monitor only watches, and the car holds its speed.
     """
-    settings = settings.model_copy(deep=True)
+    settings = settings.for_one_camera(settings.main_camera)
     settings.source.kind, settings.supervisor.enabled = "embedded", supervised
-    table = [spec for spec in node_table(settings) if spec.enabled]
-    needed = {topic for spec in table for topic in spec.inputs}
-    runner = LockStep(
-        spec for spec in table if spec.name != BRIDGE and (spec.answer in needed or spec.monitor == SCENE_MONITOR)
-    )
+    runner = LockStep(closed_loop_specs(settings))
     bridge, now = Bridge(simulator, "lockstep", settings.supervisor.timeout_s), 0.0
     answers: Sequence[Message] = []
     while observed := bridge.step(answers, now):
@@ -91,7 +101,7 @@ def drive(simulator: Simulator, settings: Settings, supervised: bool = True) -> 
         assert isinstance(truth, Truth) and isinstance(frame, Frame)
         frame.captured = frame.time
         bridge.published(frame)
-        answers = runner.step(Sample(frame))
+        answers = runner.publish([frame], frame.time)
         verdict = next(message for message in answers if isinstance(message, Verdict))
         command = next((message for message in answers if isinstance(message, Command)), None)
         if command is None:

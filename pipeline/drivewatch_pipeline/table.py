@@ -5,17 +5,18 @@ dashboard and the terminal derive from it what they listen to. A node's code is 
 that no process pays for another's libraries.
 """
 
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Literal
 
 from drivewatch.errors import UserError
 from drivewatch.manifest import OBJECTS
-from drivewatch.monitoring import MonitorNode, StreamMonitor
-from drivewatch.node import Node, NodeSpec
-from drivewatch.settings import Settings
+from drivewatch.messages import DEFAULT_CAMERA
+from drivewatch.monitoring import IdleMonitor, MonitorNode, StreamMonitor
+from drivewatch.node import Node, NodeSpec, every_camera
+from drivewatch.settings import SIMULATORS, Settings
 from drivewatch.topics import (
     COMMAND,
     FRAME,
@@ -36,29 +37,39 @@ BUDGETS_TO_ANSWER = 4
 
 def node_table(settings: Settings) -> list[NodeSpec]:
     """Returns every node, enabled or not, in the order in which a frame passes through them."""
-    objects = settings.objects
+    objects, kind = settings.objects, settings.source.kind
+    object_cameras = [camera for camera in settings.camera_names if _checks_objects_on(settings, camera)]
     monitors = [
-        monitor_entry("scene-monitor", SCENE_MONITOR, partial(_scene_monitor, settings), 30, priority="verdict"),
+        monitor_entry(
+            "scene-monitor",
+            SCENE_MONITOR,
+            _scene_monitors(settings),
+            30,
+            cameras=settings.camera_names,
+            priority="verdict",
+        ),
         monitor_entry(
             "object-checker",
             OBJECT_MONITOR,
-            partial(_object_checker, settings),
+            _object_checkers(settings),
             150,
             priority="background",
             interval_s=1 / objects.rate_hz,
-            enabled=objects.run == "always"
-            or (objects.run == "if-fitted" and (settings.bundle_path / OBJECTS).is_dir()),
+            cameras=object_cameras,
+            judges=object_cameras.__contains__ if settings.cameras else every_camera,
         ),
     ]
+    if unknown := sorted({rule.monitor for rule in POLICY} - {spec.monitor for spec in monitors}):
+        raise UserError(f"the policy has a rule for '{unknown[0]}', and no monitor has that name")
     in_policy = {rule.monitor for rule in POLICY} if settings.supervisor.enabled else set()
     supervised = [spec for spec in monitors if spec.enabled and spec.monitor in in_policy]
-    verdicts, steers = tuple(spec.answer for spec in supervised), settings.source.kind != "replay"
+    verdicts, steers = tuple(spec.answer for spec in supervised), kind in SIMULATORS
     table = [
         NodeSpec(
             BRIDGE,
             partial(_bridge, settings),
             inputs=(COMMAND, *verdicts),
-            outputs=(TRUTH, FRAME, COMMAND),
+            outputs=(TRUTH, FRAME, STEERING, COMMAND),
             # CARLA's client blocks while the server is slow or paused.
             timeout_s=settings.carla.timeout_s + CARLA_CLEAN_UP_S if settings.source.kind == "carla" else 0.0,
             stage=2,
@@ -80,7 +91,7 @@ def node_table(settings: Settings) -> list[NodeSpec]:
             outputs=(COMMAND,),
             answer=COMMAND,
             budget_ms=50,
-            enabled=steers,
+            enabled=steers or kind == "external",
         ),
     ]
     budgeted = [spec.name for spec in table if spec.answer]
@@ -92,19 +103,33 @@ def node_table(settings: Settings) -> list[NodeSpec]:
 def monitor_entry(
     service: str,
     monitor: str,
-    make_monitor: Callable[[], StreamMonitor],
+    make_monitor: Callable[[str], StreamMonitor],
     budget_ms: float,
     priority: Literal["verdict", "command", "background"] = "command",
     interval_s: float = 0.0,
-    enabled: bool = True,
+    cameras: Sequence[str] = (DEFAULT_CAMERA,),
+    judges: Callable[[str], bool] = every_camera,
 ) -> NodeSpec:
-    """Returns the entry of a service that runs a monitor on every stream."""
+    """Returns the entry of a service that runs a monitor on every stream.
+
+    `make_monitor` is given a camera's name. Those of `cameras` are made at the start, and without any it is disabled.
+    """
+
+    def build() -> Node:
+        node = MonitorNode(make_monitor, interval_s, cameras, judges)
+        if node.any_monitor.name != monitor:
+            raise UserError(
+                f"the node table calls the monitor '{monitor}', and its class says '{node.any_monitor.name}'"
+            )
+        return node
+
     return NodeSpec(
         service,
-        partial(MonitorNode, make_monitor, interval_s),
+        build,
         inputs=(FRAME,),
         outputs=(verdict_topic(monitor), alarm_topic(monitor)),
-        enabled=enabled,
+        enabled=bool(cameras),
+        judges=judges,
         monitor=monitor,
         answer=verdict_topic(monitor),
         interval_s=interval_s,
@@ -121,38 +146,65 @@ def with_timing(spec: NodeSpec, settings: Settings) -> NodeSpec:
     return replace(spec, budget_ms=budget_ms, timeout_s=spec.timeout_s or timeout_s)
 
 
+def _checks_objects_on(settings: Settings, camera: str) -> bool:
+    wanted = settings.mount_of(camera).objects
+    if not (camera == settings.main_camera if wanted is None else wanted):
+        return False
+    fitted = (settings.bundle_of(camera) / OBJECTS).is_dir()
+    return settings.objects.run == "always" or (settings.objects.run == "if-fitted" and fitted)
+
+
 def _bridge(settings: Settings) -> Node:
-    from drivewatch_pipeline.sources import open_source
-    from drivewatch_sim.bridge import Bridge
+    from drivewatch_pipeline.sources import open_bridge
 
-    return Bridge(open_source(settings), secrets.token_hex(4), settings.supervisor.timeout_s, settings.source.seconds)
-
-
-def _scene_monitor(settings: Settings) -> StreamMonitor:
-    from drivewatch.bundle import load_bundle
-    from drivewatch_monitor.scene.monitor import SceneMonitor
-
-    return SceneMonitor(load_bundle(settings.bundle_path), settings.device)
+    return open_bridge(settings)
 
 
-def _object_checker(settings: Settings) -> StreamMonitor:
-    from drivewatch_monitor.objects.checker import checker_for
+def _scene_monitors(settings: Settings) -> Callable[[str], StreamMonitor]:
+    """Returns a maker of scene monitors. Those of one bundle share its models."""
 
-    return checker_for(settings)
+    @cache
+    def load(folder: Path) -> StreamMonitor:
+        from drivewatch.bundle import load_bundle
+        from drivewatch_monitor.scene.monitor import SceneMonitor
+
+        if settings.recording.path and settings.source.kind in ("external", "ros2") and not folder.exists():
+            return IdleMonitor(SCENE_MONITOR, f"there is no bundle yet at {folder}, so this run only records")
+        return SceneMonitor(load_bundle(folder), settings.device)
+
+    return lambda camera: load(settings.bundle_of(camera)).twin()
+
+
+def _object_checkers(settings: Settings) -> Callable[[str], StreamMonitor]:
+    """Returns a maker of object checkers. Those of one camera, on several vehicles, share its models."""
+
+    @cache
+    def load(camera: str) -> StreamMonitor:
+        from drivewatch_monitor.objects.checker import checker_for
+
+        return checker_for(settings, camera)
+
+    return lambda camera: load(camera).twin()
 
 
 def _controller(settings: Settings) -> Node:
     from drivewatch.bundle import load_bundle
     from drivewatch_controller.steering import OnnxController, SteeringNode, require_controller
+    from drivewatch_controller.user_controllers import open_user_controller
 
-    bundle = load_bundle(settings.bundle_path)
+    camera = settings.main_camera
+    if settings.controller.is_users:
+        size = (settings.camera.width, settings.camera.height)
+        return SteeringNode(open_user_controller(settings.controller, size, settings.device), size, camera)
+    bundle = load_bundle(settings.bundle_of(camera))
     if settings.source.kind != "carla":  # there, the bridge can watch without steering
         require_controller(bundle)
     controller = OnnxController(bundle.controller, settings.device) if bundle.controller else None
-    return SteeringNode(controller, bundle.manifest.camera)
+    return SteeringNode(controller, bundle.manifest.camera, camera)
 
 
 def _supervisor(settings: Settings, supervised: Sequence[NodeSpec]) -> Node:
     from drivewatch_controller.supervisor import Supervisor
 
-    return Supervisor(settings.supervisor, {spec.monitor: spec.interval_s for spec in supervised})
+    intervals_s = {spec.monitor: spec.interval_s for spec in supervised}
+    return Supervisor(settings.supervisor, intervals_s, whole_ticks=settings.source.kind == "external")

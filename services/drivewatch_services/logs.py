@@ -3,7 +3,12 @@
 import logging
 import os
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+import typer
 
 from drivewatch.errors import UserError
 
@@ -36,6 +41,22 @@ def configure_logging(service: str, verbose: bool, file: Path | None, plain: boo
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = list(handlers), False
         logger.setLevel(logging.WARNING if name == "uvicorn" else logging.DEBUG if verbose else logging.INFO)
+
+
+@contextmanager
+def failure_logged() -> Iterator[None]:
+    """Adds the error that ends a command to the log file. Standard error gets it as the command exits."""
+    try:
+        yield
+    except typer.Exit:
+        raise
+    except Exception as error:
+        trace = None if isinstance(error, UserError | OSError) else sys.exc_info()
+        record = logging.LogRecord(__name__, logging.ERROR, __file__, 0, "%s", (error,), trace)
+        for handler in logging.getLogger("drivewatch").handlers:
+            if isinstance(handler, logging.FileHandler):
+                handler.handle(record)
+        raise
 
 
 def _is_for_a_person(record: logging.LogRecord) -> bool:

@@ -1,12 +1,15 @@
 """The bridge as a node: it paces a simulator, publishes its frames and applies commands."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 
 from drivewatch.deadlines import DeadlineTracker
-from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, MonitorVerdict, StandingAlarm
+from drivewatch.messages import NO_COMMANDS, Command, Frame, Message, MonitorVerdict
 from drivewatch.node import Node
+from drivewatch.streams import MOST_STREAMS
 from drivewatch_sim.simulator import Control, NoFrame, Simulator
+from drivewatch_sim.standing_alarms import StandingAlarms
 
 CATCH_UP_FRAMES = 2
 
@@ -24,16 +27,15 @@ class Bridge(Node):
         self.braking_since: float | None = None
         self.dead_man = False
         """It brakes for want of commands, and goes on until a command to stop shows that the supervisor knows."""
-        self.latest_run = ""
-        self.standing_alarms: dict[tuple[str, str], StandingAlarm] = {}
-        """The standing alarms of the latest run, by camera and monitor."""
+        self.standing: dict[str, StandingAlarms] = {}
+        """The standing alarms of the latest runs."""
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         for message in inbox:
             if isinstance(message, Command) and not message.dead_man and message.run_id == self.commands.run_id:
                 self._apply_command(message)
-            elif isinstance(message, MonitorVerdict) and message.run_id == self.latest_run:
-                self._track_alarm(message)
+            elif isinstance(message, MonitorVerdict) and message.run_id in self.standing:
+                self.standing[message.run_id].note(message)
         if self.commands.overdue(now):
             # The dead-man brake: it works even with the supervisor or the bus gone.
             self.control, self.dead_man = Control(self.control.steering, speed_share=0.0), True
@@ -58,16 +60,6 @@ class Bridge(Node):
         elif current:
             self.control = Control(command.steering, 0.0 if self.dead_man else command.speed_share)
 
-    def _track_alarm(self, verdict: MonitorVerdict) -> None:
-        key = (verdict.camera, verdict.monitor)
-        if verdict.alarm:
-            since_s = self.standing_alarms[key].since_s if key in self.standing_alarms else verdict.time
-            self.standing_alarms[key] = StandingAlarm(
-                monitor=verdict.monitor, since_s=since_s, reasons=verdict.reasons, fired=verdict.fired
-            )
-        elif verdict.state == "clear":
-            self.standing_alarms.pop(key, None)
-
     def _tick(self, now: float) -> list[Message]:
         self.braking_since = None if self.control.speed_share else self.braking_since or now
         try:
@@ -85,17 +77,23 @@ class Bridge(Node):
         for message in outbox:
             # A source that holds several runs keeps them apart.
             message.run_id = f"{self.run_id}/{message.run_id}" if message.run_id else self.run_id
+            if isinstance(message, Frame):
+                self._complete(message)
         frame = observation.frame
-        if frame.run_id != self.latest_run:
-            self.latest_run, self.standing_alarms = frame.run_id, {}
-        frame.source = self.simulator.name
-        frame.standing_alarms = [alarm for (camera, _), alarm in self.standing_alarms.items() if camera == frame.camera]
-        frame.braking_since = self.braking_since if frame.steerable else None
-        frame.dead_man = self.dead_man and frame.steerable
         if frame.dead_man:
             stop = Command(steering=self.control.steering or 0.0, speed_share=0.0, mode="stopped", cause=NO_COMMANDS)
-            outbox.append(stop.model_copy(update=frame.origin() | {"captured": now, "dead_man": True}))
+            outbox.append(stop.model_copy(update=frame.origin() | {"dead_man": True}))
         return outbox
+
+    def _complete(self, frame: Frame) -> None:
+        """Adds to a frame what only the bridge knows."""
+        if frame.run_id not in self.standing:
+            self.standing[frame.run_id] = StandingAlarms()
+            if len(self.standing) > MOST_STREAMS:
+                del self.standing[next(iter(self.standing))]
+        frame.source, frame.standing_alarms = self.simulator.name, self.standing[frame.run_id].of(frame.camera)
+        frame.braking_since = self.braking_since if frame.steerable else None
+        frame.dead_man = self.dead_man and frame.steerable
 
     def published(self, message: Message) -> None:
         # A command's deadline runs from here: a slow tick is the simulator's time, not the supervisor's.
@@ -104,3 +102,30 @@ class Bridge(Node):
 
     def close(self) -> None:
         self.simulator.close()
+
+
+class BridgeGroup(Node):
+    """Runs a bridge for each of several vehicles. Each takes only what is about its own runs."""
+
+    def __init__(self, bridges: Mapping[str, Bridge]) -> None:
+        self.bridges = bridges
+
+    def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        running = {vehicle: bridge for vehicle, bridge in self.bridges.items() if not bridge.finished}
+        outbox = [message for bridge in running.values() for message in bridge.step(inbox, now)]
+        self.due = min((bridge.due for bridge in running.values()), default=now)
+        self.finished = all(bridge.finished for bridge in running.values())
+        self.starting = any(bridge.starting for bridge in running.values())
+        self.problem = "; ".join(
+            f"{vehicle}: {bridge.problem}" for vehicle, bridge in running.items() if bridge.problem
+        )
+        return outbox
+
+    def published(self, message: Message) -> None:
+        if message.vehicle in self.bridges:
+            self.bridges[message.vehicle].published(message)
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for bridge in self.bridges.values():
+                stack.callback(bridge.close)

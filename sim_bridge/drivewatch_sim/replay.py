@@ -1,6 +1,7 @@
 """A drive as a source of frames. It takes no control."""
 
 from drivewatch.drives import Drive
+from drivewatch.messages import Frame, Stream
 from drivewatch_sim.simulator import Control, Observation, Simulator
 
 
@@ -13,10 +14,14 @@ class ReplayedDrive(Simulator):
         self.name, self.interval_s = drive.source, 0.0
 
     def tick(self, control: Control) -> Observation | None:
-        frame, self.next_frame = self.next_frame, next(self.frames, None)
-        if frame is None:
+        """Returns the next frame of each stream, up to where one of them has a second."""
+        frames: dict[Stream, Frame] = {}
+        while self.next_frame and self.next_frame.stream not in frames:
+            self.next_frame.steerable = False
+            frames[self.next_frame.stream], self.next_frame = self.next_frame, next(self.frames, None)
+        if not frames:
             return None
-        if self.next_frame and self.next_frame.time > frame.time:
-            self.interval_s = self.next_frame.time - frame.time
-        frame.steerable = False
-        return Observation(frame)
+        if self.next_frame and (step_s := self.next_frame.time - frames[self.next_frame.stream].time) > 0:
+            self.interval_s = step_s
+        first, *others = frames.values()
+        return Observation(first, others=[Observation(frame) for frame in others])

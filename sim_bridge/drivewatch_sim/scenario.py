@@ -9,10 +9,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from drivewatch.errors import UserError
 from drivewatch.manifest import FROZEN, UNKNOWN
+from drivewatch.messages import Stream
 from drivewatch.settings import CONFIGS, CollectSettings, PositiveSeconds, Seed, Share
 from drivewatch.toml_file import Table, read_toml, validate
 
 SHIPPED = CONFIGS / "scenarios"
+DEFAULT_STREAM = Stream()
 WANDER_S = 5.0
 SWITCHES = ("frozen", "flicker", "flicker_colour")
 """Conditions that take their value at once, with no ramp."""
@@ -51,6 +53,14 @@ class Episode(Table):
     ramp_s: NonNegativeFloat = 0.0
     set: Conditions = Conditions()
     expect: list[str] = []
+    vehicles: list[str] = []
+    cameras: list[str] = []
+    """Those that it strikes; none stands for all."""
+
+    def strikes(self, stream: Stream) -> bool:
+        return stream.vehicle in (self.vehicles or [stream.vehicle]) and stream.camera in (
+            self.cameras or [stream.camera]
+        )
 
     @model_validator(mode="after")
     def _ends_after_start(self) -> Self:
@@ -73,7 +83,7 @@ class Scenario(Table):
     conditions: Conditions = Conditions()
     episodes: list[Episode] = []
 
-    def at(self, time: float) -> tuple[Conditions, list[str]]:
+    def at(self, time: float, stream: Stream = DEFAULT_STREAM) -> tuple[Conditions, list[str]]:
         """Returns the conditions at a time, and the reasons that an alarm should then give.
 
         Later episodes act on top of earlier ones.
@@ -82,7 +92,7 @@ class Scenario(Table):
         values = self.conditions.model_dump()
         expected: set[str] = set()
         for episode in self.episodes:
-            if episode.start_s <= time and (episode.end_s is None or time < episode.end_s):
+            if episode.start_s <= time and (episode.end_s is None or time < episode.end_s) and episode.strikes(stream):
                 progress = min(1.0, (time - episode.start_s) / episode.ramp_s) if episode.ramp_s else 1.0
                 for name in episode.set.model_fields_set:
                     goal = getattr(episode.set, name)

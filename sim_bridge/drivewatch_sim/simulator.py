@@ -1,6 +1,7 @@
 """The interface that every source of frames has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from drivewatch.messages import Frame, Truth
@@ -22,10 +23,13 @@ class Observation:
 
     frame: Frame
     truth: Truth | None = None
+    others: Sequence["Observation"] = ()
+    """Those of the other cameras."""
 
     def messages(self) -> list[Frame | Truth]:
         """Returns the messages to publish. Truth goes first, so that a reader has a frame's labels before the frame."""
-        return [self.truth, self.frame] if self.truth else [self.frame]
+        own: list[Frame | Truth] = [self.truth, self.frame] if self.truth else [self.frame]
+        return own + [message for other in self.others for message in other.messages()]
 
 
 class NoFrame(Exception):

@@ -49,6 +49,8 @@ class DriveReport:
     """What the monitors found in one drive."""
 
     name: str
+    stream: Stream | None = None
+    """The stream that it is about, if the drive has several."""
     episodes: list[Episode] = field(default_factory=list)
     images: dict[Episode, dict[str, bytes]] = field(default_factory=dict)
     """For each illustrated episode, its JPEGs by caption."""
@@ -63,6 +65,11 @@ class DriveReport:
     shifts: list[tuple[float, float, str]] = field(default_factory=list)
     """The start, end and name of each labelled shift."""
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def title(self) -> str:
+        """The drive's name, with the stream's if the drive has several."""
+        return f"{self.name} ({self.stream.vehicle}/{self.stream.camera})" if self.stream else self.name
 
     @property
     def frames(self) -> int:

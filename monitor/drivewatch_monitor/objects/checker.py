@@ -7,7 +7,7 @@ import numpy as np
 
 from drivewatch.images import Size, decode, size_of
 from drivewatch.manifest import Device
-from drivewatch.messages import Box, CheckedBox, Frame, MissedBox, ObjectAlarm, ObjectVerdict, State
+from drivewatch.messages import DEFAULT_CAMERA, Box, CheckedBox, Frame, MissedBox, ObjectAlarm, ObjectVerdict, State
 from drivewatch.monitoring import StreamMonitor
 from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
 from drivewatch.settings import ObjectSettings, Settings
@@ -148,11 +148,11 @@ class ObjectChecker(StreamMonitor):
         return [track.box for track in tracker.tracks if track.lived_s >= self.settings.persist_s - SLACK_S]
 
 
-def checker_for(settings: Settings) -> ObjectChecker:
+def checker_for(settings: Settings, camera: str = DEFAULT_CAMERA) -> ObjectChecker:
     """Returns an object checker that loads its detector from the settings' bundle, once that has one."""
 
     def find() -> ObjectBundle | None:
-        folder = settings.bundle_path
+        folder = settings.bundle_of(camera)
         return load_objects(folder, (DETECTOR_MODEL, SCORE_ARRAYS)) if has_objects(folder) else None
 
     return ObjectChecker(find, settings.objects, settings.device)

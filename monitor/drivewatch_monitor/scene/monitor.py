@@ -1,11 +1,13 @@
 """The scene monitor: a verdict for each frame of one camera."""
 
+import copy
+
 import numpy as np
 
 from drivewatch.bundle import Bundle
 from drivewatch.images import Image
 from drivewatch.manifest import FROZEN, OOD_DETECTOR, UNKNOWN, Device
-from drivewatch.messages import Frame, SceneAlarm, State, Verdict
+from drivewatch.messages import Frame, State, Verdict
 from drivewatch.monitoring import StreamMonitor
 from drivewatch.topics import SCENE_MONITOR
 from drivewatch_monitor.scene.alarm import AlarmLogic
@@ -36,15 +38,13 @@ class SceneMonitor(StreamMonitor):
 
     def begin_run(self, first: Frame) -> None:
         """Forgets all evidence, except for an alarm that was standing when the monitor restarted."""
+        self.logic = copy.copy(self.logic)  # a twin shares the calibration, and not the evidence
         self.logic.reset()
         standing = next((alarm for alarm in first.standing_alarms if alarm.monitor == self.name), None)
         if standing:
             self.logic.resume(standing)
         self.frozen, self.occlusion = FrozenCamera(standing.fired if standing else ()), OcclusionCheck()
         self.latest_frame = -1
-
-    def new_alarm(self) -> SceneAlarm:
-        return SceneAlarm(state="starting")
 
     def assess(self, frame: Frame) -> Verdict:
         verdict = super().assess(frame)

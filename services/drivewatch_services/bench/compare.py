@@ -97,6 +97,18 @@ def _through_bus(settings: Settings, frames: list[Frame]) -> Iterator[Step]:
         yield step
 
 
+def bare_verdicts_ms(settings: Settings, frames: list[Frame]) -> list[float]:
+    """Returns the time from publishing each frame to having its verdict, at the camera's rate and with no guard."""
+    times = []
+    with _through_bus(settings, frames) as step:
+        for number in range(len(frames)):
+            time.sleep(1 / settings.camera.fps)
+            began = time.perf_counter()
+            step(number)
+            times.append(1000 * (time.perf_counter() - began))
+    return times[1:]  # the first waits for the sockets to join
+
+
 def _write_video(path: Path, images: list[Image]) -> Path:
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", 20, options={"preset": "veryfast"})

@@ -46,7 +46,8 @@ def free_ports(count: int) -> list[int]:
 def private(settings: Settings) -> Settings:
     """Returns a copy of the settings with loopback ports of its own, so that it never mixes with another run."""
     settings = settings.model_copy(deep=True)
-    *ports, page_port = free_ports(4)
+    *ports, page_port, guard_port = free_ports(5)
+    settings.source.address = f"tcp://127.0.0.1:{guard_port}"
     settings.bus.publish, settings.bus.subscribe, settings.bus.gateway = (f"tcp://127.0.0.1:{port}" for port in ports)
     settings.dashboard.host, settings.dashboard.port = "127.0.0.1", page_port
     return settings
@@ -92,14 +93,14 @@ class Harness:
 
 
 @contextmanager
-def bench_harness(settings: Settings) -> Iterator[Harness]:
+def bench_harness(settings: Settings, inputs: Sequence[str] = (FRAME, TRUTH, STEERING, COMMAND)) -> Iterator[Harness]:
     """Starts a system on private ports, yields its harness, and stops it afterwards."""
     with closing(System(private(settings), threading.Event())) as system:
         harness = Harness(system)
         listener = threading.Thread(target=harness.subscribe)
         listener.start()
         try:
-            system.start([FRAME, TRUTH, STEERING, COMMAND])
+            system.start(list(inputs))
             yield harness
         finally:
             harness.ended.set()

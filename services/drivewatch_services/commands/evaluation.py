@@ -10,11 +10,13 @@ from drivewatch.errors import UserError
 from drivewatch_services.commands.options import (
     MOST_SEED,
     BundleFolder,
+    Camera,
     Cluster,
     Config,
     Fps,
     Replace,
     Report,
+    bundle_override,
     end_on_sigterm,
 )
 
@@ -39,6 +41,7 @@ def evaluate(
     report: Report = None,
     replace: Replace = False,
     cluster: Cluster = None,
+    camera: Camera = "",
     fps: Fps = 20,
     config: Config = None,
 ) -> None:
@@ -54,11 +57,12 @@ def evaluate(
         refuse_input(report, [config])
     result = evaluate(
         cases or [],
-        load_settings(config, bundle=bundle and bundle.absolute()),
+        load_settings(config, **bundle_override(bundle, camera)),
         nominal=nominal,
         nominal_hours=nominal_hours,
         safety=safety,
         seed=seed,
+        camera=camera,
         fps=fps,
         report=report,
         replace=replace,

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from drivewatch_services.commands.options import (
     MOST_STEPS,
+    Camera,
     Cluster,
     Config,
     Fps,
@@ -58,6 +59,7 @@ def fit(
     full_search: Annotated[bool, Option("--full-search", help="Paper: search its whole grid of n and β.")] = False,
     cluster: Cluster = None,
     seed: Seed = 0,
+    camera: Camera = "",
     fps: Fps = 20,
     replace: Annotated[bool, Option("--replace", help="Replace a bundle that is already at --out.")] = False,
 ) -> None:
@@ -80,6 +82,7 @@ def fit(
         full_search=full_search,
         cluster=cluster,
         seed=seed,
+        camera=camera,
         fps=fps,
         replace=replace,
         track=track,
@@ -96,6 +99,7 @@ def calibrate(
         Option(metavar="DRIVE[@START-END]", help="A nominal drive, or a stretch of one in seconds: lap.mp4@12.5-18."),
     ] = None,
     false_alarms_per_hour: Annotated[float | None, Option(min=0.001, max=600, help="The new budget.")] = None,
+    camera: Camera = "",
     fps: Fps = 20,
     replace: Annotated[bool, Option("--replace", help="Replace a bundle that is already at --out.")] = False,
 ) -> None:
@@ -112,6 +116,7 @@ def calibrate(
         nominal=[path for path, seconds in footage if seconds is None],
         stretches=[(path, *seconds) for path, seconds in footage if seconds],
         false_alarms_per_hour=false_alarms_per_hour,
+        camera=camera,
         fps=fps,
         replace=replace,
         track=track,

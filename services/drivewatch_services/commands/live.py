@@ -20,10 +20,11 @@ def demo(seconds: Seconds = None, record: Record = None, config: Config = None) 
     from drivewatch_services.live.launcher import launch
 
     settings = load_settings(config, source={"seconds": seconds}, recording={"path": record})
-    if settings.source.kind != "embedded" or settings.bundle:
+    defaults = load_settings(source={"seconds": settings.source.seconds})
+    if settings.source.kind != "embedded" or settings.bundle or settings.cameras or settings.controller.is_users:
         log.warning("The demo uses neither the source nor the bundle of your settings; `drivewatch up` does.")
-        defaults = load_settings(source={"seconds": settings.source.seconds})
         settings.bundle, settings.camera = defaults.bundle, defaults.camera
+        settings.cameras, settings.controller = defaults.cameras, defaults.controller
         if settings.source.kind != "embedded":
             settings.source = defaults.source
     launch(settings)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from typer import Option
 from typer.core import TyperCommand
 
-from drivewatch_services.logs import FILE_VARIABLE, VERBOSE_VARIABLE, configure_logging
+from drivewatch_services.logs import FILE_VARIABLE, VERBOSE_VARIABLE, configure_logging, failure_logged
 
 Config = Annotated[
     Path | None, Option(envvar="DRIVEWATCH_CONFIG", help="A settings file; it needs only the keys that it changes.")
@@ -21,6 +21,7 @@ Seconds = Annotated[float | None, Option(min=0, help="End after this much simula
 Record = Annotated[Path | None, Option(help="Record the run to this new .mcap file.")]
 BundleFolder = Annotated[Path | None, Option(help="A bundle's folder, instead of the one that the settings name.")]
 Fps = Annotated[float, Option(min=1, max=240, help="The frame rate of image folders.")]
+Camera = Annotated[str, Option(help="Of a recording with several cameras, take this one.", show_default=False)]
 MOST_SEED, MOST_STEPS = 2**31 - 1, 10_000_000
 Seed = Annotated[int, Option(min=0, max=MOST_SEED)]
 Report = Annotated[Path | None, Option(help="Write one self-contained .html page here.")]
@@ -45,6 +46,12 @@ class StrictCommand(TyperCommand):
         return rest
 
 
+def bundle_override(bundle: Path | None, camera: str) -> dict[str, Any]:
+    """Returns the changes to the settings that make `--bundle` judge, also in place of that camera's own bundle."""
+    folder = bundle and str(bundle.absolute())
+    return {"bundle": folder, "cameras": {camera: {"bundle": folder}} if camera and folder else None}
+
+
 def end_on_sigterm() -> None:
     """Makes SIGTERM unwind the stack as Ctrl-C does, so that a simulator is left as it was found."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -58,7 +65,8 @@ def with_logging(command: Callable[..., None]) -> Callable[..., None]:
         # A service under a process manager writes full lines. Any other command writes for a person.
         service = arguments["service"] if command.__name__ == "run" else None
         configure_logging(service or command.__name__, verbose, log_file, plain=service is None)
-        command(**arguments)
+        with failure_logged():
+            command(**arguments)
 
     signature, keyword = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
     added = [

@@ -9,7 +9,16 @@ from typer import Argument, Option
 
 from drivewatch.errors import UserError
 from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
-from drivewatch_services.commands.options import BundleFolder, Cluster, Config, Fps, Replace, Report
+from drivewatch_services.commands.options import (
+    BundleFolder,
+    Camera,
+    Cluster,
+    Config,
+    Fps,
+    Replace,
+    Report,
+    bundle_override,
+)
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
@@ -33,6 +42,7 @@ def replay(
     ] = False,
     replace: Replace = False,
     cluster: Cluster = None,
+    camera: Camera = "",
     fps: Fps = 20,
     config: Config = None,
 ) -> None:
@@ -53,8 +63,10 @@ def replay(
         raise UserError("--live, --jsonl and --from-alarm take one drive, on this machine")
     if from_alarm and start is not None:
         raise UserError("give either --from or --from-alarm")
-    source = {"kind": "replay", "drive": first, "start_s": start}
-    settings = load_settings(config, bundle=bundle and bundle.absolute(), source=source, camera={"fps": fps})
+    source = {"kind": "replay", "drive": first, "start_s": start, "camera": camera or None}
+    settings = load_settings(config, source=source, camera={"fps": fps}, **bundle_override(bundle, camera))
+    if camera:
+        settings = settings.for_one_camera(camera)
     for output in filter(None, (report, alarms)):
         refuse_input(output, [config])
     replaying.check_outputs(drives, settings, report, alarms, replace)
@@ -65,7 +77,7 @@ def replay(
     if live:
         from drivewatch_services.live.launcher import launch
 
-        bundle_for(open_drive(first, fps), settings)
+        bundle_for(open_drive(first, fps, settings.source.camera), settings)
         launch(settings)
         return
     # A monitor runs unless nothing would come of its verdicts.
@@ -78,7 +90,7 @@ def replay(
         for verdict in played.verdicts():
             if verdict.monitor == printed:
                 print(verdict.model_dump_json())
-        replayed = replaying.Replayed([played.report], passed_over=passed_over(drives))
+        replayed = replaying.Replayed(played.reports, passed_over=passed_over(drives))
         replayed.write(report, alarms)
     else:
         from drivewatch_services.terminal import track
@@ -95,12 +107,12 @@ def replay(
             track=track,
         )
         for each in replayed.reports:
-            heading = [each.name] if others else []
+            heading = [each.title] if others or each.stream else []
             print(*heading, *map(describe_episode, each.episodes), each.totals(), sep="\n")
     if replayed.failures:
         raise UserError("\n".join(replayed.failures))
     if fail_on_alarm and not replayed.all_clear:
         for each in replayed.reports:
             if reason := each.why_not_clear():
-                log.warning("%s is not all clear: %s", each.name, reason)
+                log.warning("%s is not all clear: %s", each.title, reason)
         raise typer.Exit(ALARM_STATUS)

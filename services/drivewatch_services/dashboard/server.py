@@ -17,6 +17,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from drivewatch.errors import UserError
+from drivewatch.messages import Stream
 from drivewatch.settings import DashboardSettings
 
 STATIC = Path(__file__).with_name("static")
@@ -47,16 +48,20 @@ class PageServer:
     """Serves the page, its state and its thumbnails from a thread. An error is logged, and kept in `problem`."""
 
     def __init__(
-        self, settings: DashboardSettings, state: Callable[[], dict[str, Any]], thumbnail: Callable[[int], bytes]
+        self, settings: DashboardSettings, state: Callable[[Stream], dict[str, Any]], thumbnail: Callable[[int], bytes]
     ) -> None:
         self.problem = ""
+
+        def serve_state(request: Request) -> Response:
+            asked = request.query_params
+            return JSONResponse(state(Stream(asked.get("vehicle", ""), asked.get("camera", ""))))
 
         def serve_thumbnail(request: Request) -> Response:
             jpeg = thumbnail(request.path_params["number"])
             return Response(jpeg, 200 if jpeg else 404, media_type="image/jpeg")
 
         routes = [
-            Route("/state", lambda _: JSONResponse(state())),
+            Route("/state", serve_state),
             Route("/alarms/{number:int}.jpg", serve_thumbnail),
             Mount("/", StaticFiles(directory=STATIC, html=True)),
         ]

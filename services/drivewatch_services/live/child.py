@@ -10,7 +10,7 @@ from drivewatch.errors import UserError
 from drivewatch.settings import Settings
 from drivewatch_services.live.runner import serve, stop_on_signals
 from drivewatch_services.live.services import all_services
-from drivewatch_services.logs import FILE_VARIABLE, VERBOSE_VARIABLE, configure_logging
+from drivewatch_services.logs import FILE_VARIABLE, VERBOSE_VARIABLE, configure_logging, failure_logged
 
 READY = "ready"
 GRACE_S = 3.0
@@ -38,7 +38,8 @@ def main() -> None:
     grace_s = GRACE_S + spec.timeout_s
     threading.Thread(target=_follow_launcher, args=(stop, grace_s), daemon=True).start()
     try:
-        serve(spec, settings, stop, lambda: print(READY, flush=True))
+        with failure_logged():
+            serve(spec, settings, stop, lambda: print(READY, flush=True))
     except (UserError, OSError) as error:
         print(error, flush=True)
         sys.exit(1)

@@ -4,7 +4,17 @@ from collections import deque
 from collections.abc import Iterable
 
 from drivewatch.episodes import EpisodeTracker
-from drivewatch.messages import DEFAULT_VEHICLE, Alarm, Command, HealthAlarm, Message, Truth, Verdict
+from drivewatch.messages import (
+    DEFAULT_CAMERA,
+    DEFAULT_VEHICLE,
+    Alarm,
+    Command,
+    HealthAlarm,
+    Message,
+    Stream,
+    Truth,
+    Verdict,
+)
 from drivewatch.node import NodeSpec
 from drivewatch.topics import COMMAND, HEALTH, SCENE_MONITOR, TRUTH, alarm_topic, verdict_topic
 from drivewatch_evaluation.latency import Percentiles
@@ -22,21 +32,29 @@ def shown_topics(services: Iterable[NodeSpec]) -> list[str]:
     return [TRUTH, COMMAND, HEALTH, verdict_topic(SCENE_MONITOR), *alarms]
 
 
+def _prefix(message: Message) -> str:
+    """Names the vehicle and the camera that a line is about, unless they are the default ones."""
+    names = [] if isinstance(message, HealthAlarm) or message.vehicle == DEFAULT_VEHICLE else [message.vehicle]
+    if isinstance(message, Truth | Verdict) and message.camera != DEFAULT_CAMERA:
+        names.append(message.camera)
+    return f"{'/'.join(names)}: " if names else ""
+
+
 class ConsoleReporter:
     """Prints each change of an alarm or of the supervisor's mode, and a status line every two simulated seconds."""
 
     def __init__(self) -> None:
         self.console = plain_console()
         self.printed: dict[tuple[str, str], str] = {}
-        """The latest line for each topic and vehicle."""
+        """The latest line for each topic and each vehicle or camera that lines name."""
         self.latencies_ms: dict[str, deque[float]] = {
             name: deque(maxlen=KEPT_LATENCIES) for name in ("verdict", "command")
         }
         self.episodes = EpisodeTracker()
         self.judged = self.skipped = self.alarms = 0
         self.next_status = 0.0
-        self.truth: Truth | None = None
-        self.speed_mps: float | None = None
+        self.truths: dict[Stream, Truth] = {}
+        self.speeds_mps: dict[Stream, float] = {}
 
     def print(self, text: str, style: str = "") -> None:
         self.console.print(text, style=style)
@@ -62,9 +80,9 @@ class ConsoleReporter:
                 self._note_verdict(message)
 
     def _note_truth(self, truth: Truth) -> None:
-        if self.truth and truth.time > self.truth.time:
-            self.speed_mps = (truth.distance_m - self.truth.distance_m) / (truth.time - self.truth.time)
-        self.truth = truth
+        if (before := self.truths.get(truth.stream)) and truth.time > before.time:
+            self.speeds_mps[truth.stream] = (truth.distance_m - before.distance_m) / (truth.time - before.time)
+        self.truths[truth.stream] = truth
         if truth.shift is not None:
             self._on_change(truth, f"scenario: {', '.join(truth.shift) or 'nominal'}", "magenta")
 
@@ -76,18 +94,18 @@ class ConsoleReporter:
             self.alarms += 1
         if not self.next_status - STATUS_EVERY_S <= verdict.time < self.next_status:
             self.next_status = (verdict.time // STATUS_EVERY_S + 1) * STATUS_EVERY_S
-            speed = "" if self.speed_mps is None else f"{3.6 * self.speed_mps:3.0f} km/h"
-            self._print_at(verdict, f"  {verdict.state:11} {speed}{self._latest_latencies()}", "dim")
+            speed_mps = self.speeds_mps.get(verdict.stream)
+            speed = "" if speed_mps is None else f"{3.6 * speed_mps:3.0f} km/h"
+            self._print_at(verdict, f"  {_prefix(verdict)}{verdict.state:11} {speed}{self._latest_latencies()}", "dim")
 
     def _latest_latencies(self) -> str:
         """Returns the latest latencies as text."""
         return "".join(f"   {name} {values[-1]:4.1f} ms" for name, values in self.latencies_ms.items() if values)
 
     def _on_change(self, message: Message, text: str, style: str, extra: str = "") -> None:
-        vehicle = DEFAULT_VEHICLE if isinstance(message, HealthAlarm) else message.vehicle
-        if self.printed.get((message.topic, vehicle)) != text:
-            self.printed[message.topic, vehicle] = text
-            prefix = "" if vehicle == DEFAULT_VEHICLE else f"{vehicle}: "
+        prefix = _prefix(message)
+        if self.printed.get((message.topic, prefix)) != text:
+            self.printed[message.topic, prefix] = text
             self._print_at(message, prefix + text + extra, style)
 
     def _print_at(self, message: Message, text: str, style: str) -> None:

@@ -12,9 +12,10 @@ from contextlib import closing
 import zmq
 
 from drivewatch.bus import LINGER_MS, Bus
-from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering, Truth
+from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering
 from drivewatch.node import HEARTBEAT_S, Node, NodeSpec, Sender
 from drivewatch.settings import Settings
+from drivewatch.topics import FRAME
 from drivewatch_services.live.affinity import CpuAffinity
 from drivewatch_services.live.change_log import ChangeLog
 from drivewatch_services.live.proxy import run_proxy
@@ -52,6 +53,8 @@ def serve(spec: NodeSpec, settings: Settings, stop: threading.Event, on_ready: C
                 closing(Bus(settings.bus, spec.inputs, spec.every_message)) as bus,
                 closing(Watchdog(GIVE_UP_S + spec.timeout_s)) as watchdog,
             ):
+                for socket in node.wakes_on:
+                    bus.also_wake_on(socket)
                 ready()
                 _loop(spec, node, bus, settings.bus.max_age_s, stop, affinity, watchdog)
         finally:
@@ -99,8 +102,8 @@ def _loop(
             state = {"dropped": bus.dropped + node.dropped, "starting": node.starting, "problem": node.problem}
             outbox.append(Heartbeat(**latest.origin() | state, service=spec.name, finished=node.finished))
         for message in outbox:
-            if isinstance(message, Frame | Truth):
-                message.captured = now = time.monotonic()  # latencies run from publication, not from rendering
+            if FRAME in spec.outputs and not isinstance(message, Heartbeat):
+                message.captured = now  # latencies run from publication, not from rendering
             sender.sign(message, (now - message.captured) * 1000 if message.frame >= 0 else 0.0)
             bus.publish(message)
             node.published(message)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from drivewatch.node import Node, NodeSpec
 from drivewatch.settings import Settings
-from drivewatch.topics import FRAME, HEALTH, HEARTBEAT, TRUTH, is_public
+from drivewatch.topics import FRAME, HEALTH, HEARTBEAT, TRUTH, alarm_topic, is_public
+from drivewatch_pipeline.extras import require_extra
 from drivewatch_pipeline.table import node_table, with_timing
 
 PROXY, RECORDER = "proxy", "recorder"
@@ -17,6 +18,7 @@ def all_services(settings: Settings) -> dict[str, NodeSpec]:
     nodes = node_table(settings)
     topics = (*dict.fromkeys(topic for spec in nodes for topic in spec.outputs), HEALTH, HEARTBEAT)
     answers = tuple(spec.answer for spec in nodes if spec.answer)
+    monitors = [spec.monitor for spec in nodes if spec.monitor and spec.enabled]
     others = [
         NodeSpec(PROXY, _no_node, priority="verdict", stage=0),
         NodeSpec("gateway", partial(_gateway, settings), tuple(filter(is_public, topics)), priority="verdict"),
@@ -27,6 +29,12 @@ def all_services(settings: Settings) -> dict[str, NodeSpec]:
             tuple(topic for topic in topics if topic != TRUTH),
             enabled=settings.dashboard.enabled,
             priority="background",
+        ),
+        NodeSpec(
+            "diagnostics",
+            partial(_diagnostics, settings, monitors),
+            (HEALTH, *map(alarm_topic, monitors)),
+            enabled=settings.source.kind == "ros2",
         ),
         # Not in the background: there it falls behind on a busy machine, and what it has not written can be lost.
         NodeSpec(
@@ -66,6 +74,13 @@ def _dashboard(settings: Settings) -> Node:
     from drivewatch_services.dashboard.board import Board
 
     return Board(settings.dashboard, _with_heartbeats(settings))
+
+
+def _diagnostics(settings: Settings, monitors: Sequence[str]) -> Node:
+    require_extra("ros2")
+    from drivewatch_services.live.diagnostics import Diagnostics
+
+    return Diagnostics(settings, monitors)
 
 
 def _recorder(settings: Settings) -> Node:

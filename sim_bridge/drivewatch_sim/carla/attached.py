@@ -57,9 +57,9 @@ class Attached(Session):
         self.frames, self.distance_m, self.time = number + 1, self.distance_m + speed_mps * (now - self.time), now
         frame = Frame(frame=number, time=now, jpeg=encode(pixels(image)), speed_mps=speed_mps, steerable=False)
         boxes = self.rig.boxes(image.frame, 10 * IMAGE_WAIT_S)
-        return Observation(
-            frame, Truth(frame=number, time=now, factors=self.factors, boxes=boxes, distance_m=self.distance_m)
-        )
+        truth = Truth(frame=number, time=now, factors=self.factors, boxes=boxes, distance_m=self.distance_m)
+        others = self.rig.other_images(image.frame, 4 * IMAGE_WAIT_S)
+        return self.rig.observation(frame, truth, {name: encode(other) for name, other in others.items()})
 
     def _check_world(self) -> None:
         """Reads the weather, attaches to an ego if there is one, and raises RuntimeError if the map or ego is gone."""

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import carla
 
 from drivewatch.errors import UserError
-from drivewatch.messages import Frame, Truth
+from drivewatch.images import Image
+from drivewatch.messages import Frame, Stream, Truth
 from drivewatch.settings import Settings
 from drivewatch_sim.carla.fleet import Fleet
 from drivewatch_sim.carla.sensors import Rig, pixels
@@ -56,7 +57,9 @@ class Owner(Session):
 
     def begin(self, scenario: Scenario) -> None:
         super().begin(scenario)
-        self.effects = Effects((self.settings.camera.width, self.settings.camera.height), scenario.seed, grain=0)
+        size, (vehicle, *_) = (self.settings.camera.width, self.settings.camera.height), self.settings.source.vehicles
+        self.streams = {name: Stream(vehicle, name) for name in self.settings.cameras_of(vehicle)}
+        self.effects = {name: Effects(size, scenario.seed + 1000 * n, grain=0) for n, name in enumerate(self.streams)}
         if self.rig is None:
             wanted = self.world.get_settings()
             wanted.synchronous_mode, wanted.no_rendering_mode, wanted.fixed_delta_seconds = True, False, self.step_s
@@ -92,7 +95,8 @@ class Owner(Session):
         number, self.time = self.frames, self.frames / self.settings.camera.fps
         if self.scenario.seconds is not None and self.time >= self.scenario.seconds:
             return None
-        conditions, shift = self.scenario.at(self.time)
+        main, *_ = self.streams
+        conditions, shift = self.scenario.at(self.time, self.streams[main])
         if self.weather != (weather := conditions.model_dump(include=SCRIPTED)):
             self.weather = weather
             self.world.set_weather(weather_for(conditions))
@@ -106,12 +110,25 @@ class Owner(Session):
         if image is None:
             why = "CARLA's camera sends no images" if self.missing > MISSING_IMAGES_TOLERATED else ""
             raise NoFrame(why, retry_s=0)
-        # CARLA draws the weather. What happens inside the camera is added here.
-        jpeg = self.effects.capture(
-            pixels(image), conditions.model_copy(update=Conditions().model_dump(include=SCRIPTED))
+        frame = Frame(
+            frame=number, time=self.time, jpeg=self._capture(main, pixels(image)), speed_mps=self.fleet.ego.speed_mps
         )
-        frame = Frame(frame=number, time=self.time, jpeg=jpeg, speed_mps=self.fleet.ego.speed_mps)
-        return Observation(frame, self._truth(number, conditions, shift))
+        others = self.rig.other_images(self.server_frame, IMAGE_WAIT_S)
+        jpegs = {name: self._capture(name, other) for name, other in others.items()}
+        observation = self.rig.observation(frame, self._truth(number, conditions, shift), jpegs)
+        for other in observation.others:
+            assert other.truth
+            conditions, other.truth.shift = self.scenario.at(self.time, other.truth.stream)
+            other.truth.factors = conditions.factors()
+        return observation
+
+    def _capture(self, camera: str, image: Image) -> bytes:
+        """Returns a camera's JPEG. CARLA draws the weather, and what happens inside the camera is added here."""
+        assert self.scenario
+        conditions, _ = self.scenario.at(self.time, self.streams[camera])
+        return self.effects[camera].capture(
+            image, conditions.model_copy(update=Conditions().model_dump(include=SCRIPTED))
+        )
 
     def _advance(self) -> None:
         before, self.server_frame = self.server_frame, self.world.tick()

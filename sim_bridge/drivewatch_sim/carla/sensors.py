@@ -12,9 +12,10 @@ import cv2
 import numpy as np
 
 from drivewatch.images import Image
-from drivewatch.messages import DONT_CARE, Box
+from drivewatch.messages import DONT_CARE, Box, Frame, Truth
 from drivewatch.settings import Settings
 from drivewatch_sim.carla.server import OWN_ROLE
+from drivewatch_sim.simulator import Observation
 
 QUEUED_IMAGES = 8
 CALLBACKS_END_S = 0.2
@@ -89,17 +90,23 @@ class Rig:
         self.world, self.ego, self.settings = world, ego, settings
         self.sensors: list[carla.Actor] = []
         self.colour, self.instances = Feed(), Feed()
+        self.vehicle = settings.source.vehicles[0]
+        self.cameras = settings.cameras_of(self.vehicle)
+        self.other_feeds = {name: Feed() for name in self.cameras[1:]}
+        """Those of the cameras after the main one, whose feed is `colour`."""
         self.labels_boxes = False
 
     def add_cameras(self, boxes: bool) -> None:
-        """Adds the colour camera, and with `boxes` an instance segmentation camera in the same place."""
+        """Adds the colour cameras, and with `boxes` an instance segmentation camera in the main one's place."""
         camera, ours = self.settings.camera, self.settings.carla
         # A `sensor_tick` other than 0 drifts against the step.
         lens = {"image_size_x": camera.width, "image_size_y": camera.height, "fov": ours.fov, "sensor_tick": 0}
-        mount = carla.Transform(carla.Location(x=ours.camera_forward_m, z=ours.camera_up_m))
-        self.add("sensor.camera.rgb", self.colour.put, lens, mount)
+        place = carla.Location(x=ours.camera_forward_m, z=ours.camera_up_m)
+        mounts = [carla.Transform(place, carla.Rotation(yaw=self.settings.yaw_of(name))) for name in self.cameras]
+        for feed, mount in zip([self.colour, *self.other_feeds.values()], mounts, strict=True):
+            self.add("sensor.camera.rgb", feed.put, lens, mount)
         if boxes:
-            self.add("sensor.camera.instance_segmentation", self.instances.put, lens, mount)
+            self.add("sensor.camera.instance_segmentation", self.instances.put, lens, mounts[0])
             self.labels_boxes = True
 
     def add(
@@ -112,6 +119,28 @@ class Rig:
                 blueprint.set_attribute(name, str(value))
         self.sensors.append(self.world.spawn_actor(blueprint, mount, attach_to=self.ego))
         self.sensors[-1].listen(callback)
+
+    def other_images(self, frame: int, timeout_s: float) -> dict[str, Image]:
+        """Returns the other cameras' images of a frame. One that does not come in time is left out."""
+        deadline = time.monotonic() + timeout_s
+        images = {
+            name: feed.take(frame, max(0.0, deadline - time.monotonic())) for name, feed in self.other_feeds.items()
+        }
+        return {name: pixels(image) for name, image in images.items() if image is not None}
+
+    def observation(self, frame: Frame, truth: Truth, other_jpegs: dict[str, bytes]) -> Observation:
+        """Returns the observation of all cameras, from the main one's frame and truth."""
+        main, *_ = self.cameras
+        names = {"vehicle": self.vehicle, "camera": main}
+        frame, truth = frame.model_copy(update=names | {"cameras": self.cameras}), truth.model_copy(update=names)
+        others = [
+            Observation(
+                frame.model_copy(update={"camera": name, "jpeg": jpeg}),
+                truth.model_copy(update={"camera": name, "boxes": None}),
+            )
+            for name, jpeg in other_jpegs.items()
+        ]
+        return Observation(frame, truth, others)
 
     def boxes(self, frame: int, timeout_s: float) -> list[Box] | None:
         """Returns the true boxes of a server frame, or None if there is no segmentation of it."""

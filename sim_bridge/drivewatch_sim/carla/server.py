@@ -50,8 +50,9 @@ def greet(settings: CarlaSettings) -> carla.Client:
         raise NoFrame(f"CARLA at {host}:{settings.port} is not answering yet") from error
     if _release(ours) != _release(theirs) and not settings.any_version:
         raise UserError(
-            f"the CARLA server is version {theirs} and the client is {ours}. Run a {_release(ours)} server, or install "
-            f"the server's own client (pip install carla=={_release(theirs) or 'VERSION'}). If the server is a source "
+            f"the CARLA server is version {theirs} and drivewatch's client is {ours}. With another version, use "
+            'source.kind = "external" and your own client: guard/drivewatch_feeder.py watches any server, and '
+            "guard/drivewatch_leaderboard.py guards a leaderboard agent; see docs/guard.md. If the server is a source "
             f"build of {_release(ours)}, set carla.any_version = true"
         )
     client.set_timeout(settings.timeout_s)

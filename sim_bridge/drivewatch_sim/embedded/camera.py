@@ -37,11 +37,15 @@ _STRIPS = np.array(
 class Camera:
     """Renders the view from the ego, with a horizontal field of view of 90 degrees."""
 
-    def __init__(self, size: Size, layout: Layout, scenery: Scenery) -> None:
+    def __init__(self, size: Size, layout: Layout, scenery: Scenery, yaw_deg: float = 0.0) -> None:
+        self.yaw = math.radians(yaw_deg)
+        # A camera that is turned also sees the road behind the car.
+        self.behind_m = FAR_M if yaw_deg else 0.0
+        self.road_m = np.concatenate([-_ROAD_AHEAD_M[:5:-1], _ROAD_AHEAD_M]) if yaw_deg else _ROAD_AHEAD_M
         self.width, self.height = size
         self.focal, self.horizon = self.width / 2, round(HORIZON * self.height)
         self.layout, self.scenery = layout, scenery
-        self.plot = functools.lru_cache(maxsize=16)(functools.partial(plot, layout, scenery))
+        self.plot = functools.lru_cache(maxsize=32)(functools.partial(plot, layout, scenery))
         rng = np.random.default_rng([layout.number, 5])
         self.panorama = self._panorama(rng)
         speckle = np.tile(rng.standard_normal((128, 128), np.float32), (3, 3))
@@ -86,6 +90,7 @@ class Camera:
         """Returns the camera's image, and the true boxes of the cars that are visible in it."""
         self.heading = float(traffic.ego.heading)
         self.position = traffic.ego.position + FORWARD_M * np.array([math.cos(self.heading), math.sin(self.heading)])
+        self.heading += self.yaw
         x = traffic.along(traffic.ego) + FORWARD_M
         extinction = 1 / 700 + 0.35 * fog**2
         image: Image = np.empty((self.height, self.width, 3), np.uint8)
@@ -100,20 +105,21 @@ class Camera:
         cars = [shapes.car(car.paint, car.height_m).placed(car.position, car.heading) for car in traffic.others]
         if camouflage:
             cars = [replace(car, colours=car.colours + camouflage * (self.scenery.road - car.colours)) for car in cars]
-        plots = [self.plot(number) for number in range(int(x // PLOT_M) - 1, int((x + FAR_M) // PLOT_M) + 1)]
+        plots = [
+            self.plot(number)
+            for number in range(int((x - self.behind_m) // PLOT_M) - 1, int((x + FAR_M) // PLOT_M) + 1)
+        ]
         owners = np.concatenate([np.full(len(shape.quads), index) for index, shape in enumerate(cars + plots)])
         return image, self._paint_objects(image, shapes.join(cars + plots), owners, len(cars), extinction)
 
     def _paint_ground(self, image: Image, x: float) -> None:
         scenery = self.scenery
         cv2.rectangle(image, (0, self.horizon), (self.width, self.height), scenery.ground, cv2.FILLED)
-        edges = _fixed_point(
-            self._project(self.layout.beside(np.tile(x + _ROAD_AHEAD_M, (4, 2, 1)), _STRIPS[..., None]))
-        )
+        edges = _fixed_point(self._project(self.layout.beside(np.tile(x + self.road_m, (4, 2, 1)), _STRIPS[..., None])))
         white = (228, 230, 230)
         for (left, right), colour in zip(edges, (scenery.verge, scenery.road, white, white), strict=True):
             cv2.fillPoly(image, [np.concatenate([left, right[::-1]])], colour, cv2.LINE_AA, SUBPIXEL_BITS)
-        dashes = 8 * (x // 8 + np.arange(12))[:, None] + np.array([0, 3.5, 3.5, 0])
+        dashes = 8 * (x // 8 + np.arange(-12 if self.yaw else 0, 12))[:, None] + np.array([0, 3.5, 3.5, 0])
         corners = self.layout.beside(dashes, _MIDDLE + np.array([-0.08, -0.08, 0.08, 0.08]))
         corners = corners[self._local(corners)[..., 0].max(1) > NEAR_M]
         colour = (70, 200, 230) if self.layout.two_way else white

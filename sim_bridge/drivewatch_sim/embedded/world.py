@@ -1,6 +1,10 @@
 """The embedded world as a simulator."""
 
-from drivewatch.messages import Frame, Truth
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from drivewatch.messages import DEFAULT_CAMERA, DEFAULT_VEHICLE, Frame, Stream, Truth
 from drivewatch.settings import CameraSettings
 from drivewatch_sim.effects import Effects
 from drivewatch_sim.embedded.camera import Camera
@@ -19,28 +23,41 @@ class EmbeddedWorld(Simulator):
     name = "embedded"
     full_lock_rad = FULL_LOCK_RAD
 
-    def __init__(self, scenario: Scenario, camera: CameraSettings) -> None:
-        size, layout = (camera.width, camera.height), Layout(scenario.layout)
+    def __init__(
+        self,
+        scenario: Scenario,
+        camera: CameraSettings,
+        yaws_deg: Mapping[str, float] | None = None,
+        vehicle: str = DEFAULT_VEHICLE,
+    ) -> None:
+        """Builds the world of one vehicle. `yaws_deg` has its cameras, the main one first; by default just `front`."""
+        size, layout, scenery = (camera.width, camera.height), Layout(scenario.layout), scenery_named(scenario.scenery)
         self.scenario, self.fps, self.interval_s = scenario, camera.fps, 1 / camera.fps
         self.traffic = Traffic(scenario, layout)
-        self.camera = Camera(size, layout, scenery_named(scenario.scenery))
-        self.effects = Effects(size, scenario.seed)
+        self.cameras = {
+            Stream(vehicle, name): (Camera(size, layout, scenery, yaw_deg), Effects(size, scenario.seed + 1000 * place))
+            for place, (name, yaw_deg) in enumerate((yaws_deg or {DEFAULT_CAMERA: 0.0}).items())
+        }
         self.frames = 0
 
     def tick(self, control: Control) -> Observation | None:
-        number, time, traffic = self.frames, self.frames / self.fps, self.traffic
+        number, time = self.frames, self.frames / self.fps
         if self.scenario.seconds is not None and time >= self.scenario.seconds:
             return None
         if number:
-            traffic.step(control, self.interval_s)
+            self.traffic.step(control, self.interval_s)
         self.frames += 1
-        conditions, shift = self.scenario.at(time)
+        main, *others = (self._observe(stream, number, time) for stream in self.cameras)
+        return replace(main, others=others)
+
+    def _observe(self, stream: Stream, number: int, time: float) -> Observation:
+        (camera, effects), traffic = self.cameras[stream], self.traffic
+        conditions, shift = self.scenario.at(time, stream)
         fog = max(conditions.fog, RAIN_HAZE * (conditions.rain - 0.3))
-        image, boxes = self.camera.render(traffic, fog, conditions.camouflage)
-        jpeg = self.effects.capture(image, conditions)
+        image, boxes = camera.render(traffic, fog, conditions.camouflage)
+        origin: dict[str, Any] = {**stream._asdict(), "frame": number, "time": time}
         truth = Truth(
-            frame=number,
-            time=time,
+            **origin,
             steering=traffic.autopilot_steering(),
             factors=conditions.factors(),
             shift=shift,
@@ -50,4 +67,5 @@ class EmbeddedWorld(Simulator):
             collided=traffic.ego.crashed,
             distance_m=traffic.distance_m,
         )
-        return Observation(Frame(frame=number, time=time, jpeg=jpeg, speed_mps=traffic.ego.speed), truth)
+        jpeg, cameras = effects.capture(image, conditions), [each.camera for each in self.cameras]
+        return Observation(Frame(**origin, jpeg=jpeg, cameras=cameras, speed_mps=traffic.ego.speed), truth)

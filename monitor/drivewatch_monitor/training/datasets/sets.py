@@ -29,15 +29,17 @@ def read_labelled(paths: list[Path], notes: list[str]) -> list[LabelledImage]:
             recordings.append(path)
         else:
             images += read_folder(path, notes)
-    drives = open_drives(recordings)
+    drives = open_drives(recordings, camera=None)
     apart = max(FRAMES_APART, math.ceil(sum(drive.count() for drive in drives) / MOST_RECORDED_IMAGES))
+    with_boxes = set()  # in CARLA, only a recording's main camera has any
     for drive in drives:
         before = len(images)
         for index, sample in enumerate(drive.samples()):
             if sample.boxes is not None and index % apart == 0:
                 images.append(LabelledImage(f"{drive.path}#{sample.frame.frame}", sample.frame.jpeg, sample.boxes))
-        if len(images) == before:
+        if len(images) == before and drive.path not in with_boxes:
             raise UserError(f"{drive.path} holds no true boxes; `drivewatch collect` records them")
+        with_boxes.add(drive.path)
         notes += [f"{drive.path}: {note}" for note in drive.notes]
     return images
 

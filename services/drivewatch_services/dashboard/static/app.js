@@ -150,14 +150,29 @@ function drawServices({ topics, services, latencies }) {
   }));
 }
 
+let wanted = {};
+function drawStreams({ streams }) {
+  const bar = $("#streams");
+  bar.hidden = streams.length < 2;
+  if (bar.children.length !== streams.length) bar.replaceChildren(...streams.map(() => element("button")));
+  streams.forEach(({ vehicle, camera, state, shown }, index) => {
+    const button = bar.children[index];
+    setText(button, `${vehicle}/${camera}: ${state}`);
+    button.dataset.tone = toneOf(state);
+    button.ariaPressed = shown;
+    button.onclick = () => wanted = { vehicle, camera };
+  });
+}
+
 let listed = "";
-function drawAlarms({ alarms }) {
+function drawAlarms({ alarms, streams }) {
   if (listed === (listed = JSON.stringify(alarms))) return;
   $("#alarms").replaceChildren(...alarms.map((alarm) => {
     const open = alarm.end_s === null, from = alarm.start_s.toFixed(1);
     const image = Object.assign(element("img"), { src: `alarms/${alarm.number}.jpg?${from}`, alt: "The frame where it began" });
     const when = open ? `since ${from} s` : `${from} to ${alarm.end_s.toFixed(1)} s`;
-    const item = element("li", image, element("div", element("strong", alarm.reasons.join(", ")), `${alarm.monitor}, ${when}`));
+    const where = streams.length > 1 ? `${alarm.vehicle}/${alarm.camera}, ` : "";
+    const item = element("li", image, element("div", element("strong", alarm.reasons.join(", ")), `${where}${alarm.monitor}, ${when}`));
     item.dataset.tone = open ? "bad" : "";
     return item;
   }));
@@ -165,17 +180,19 @@ function drawAlarms({ alarms }) {
 
 function drawOffline() {
   for (const { id } of document.querySelectorAll(".tile")) tile(`#${id}.tile`, "unavailable", "no connection");
+  $("#streams").replaceChildren();
   for (const id of ["#camera", "#evidence"]) $(id).classList.add("stale");
 }
 
 for (;;) {
   const outdated = setTimeout(drawOffline, CURRENT_MS);
-  const state = await fetch("state", { signal: AbortSignal.timeout(ANSWER_MS) }).then((answer) => answer.json()).catch(() => null);
+  const state = await fetch(`state?${new URLSearchParams(wanted)}`, { signal: AbortSignal.timeout(ANSWER_MS) })
+    .then((answer) => answer.json()).catch(() => null);
   clearTimeout(outdated);
   $("#offline").hidden = state !== null;
   document.body.classList.toggle("offline", state === null);
   if (state === null) drawOffline();
-  else for (const draw of [drawTiles, drawCamera, drawPlots, drawServices, drawAlarms]) await draw(state);
+  else for (const draw of [drawTiles, drawStreams, drawCamera, drawPlots, drawServices, drawAlarms]) await draw(state);
   document.title = `${$("#scene strong").textContent} · drivewatch`;
   await new Promise((resolve) => setTimeout(resolve, POLL_MS));
 }
