@@ -205,7 +205,9 @@ KEYS = st.sampled_from([*HEADER, "time", "steering", "speed_mps", "channels", "w
 @given(st.dictionaries(KEYS, VALUES, max_size=2), st.lists(st.sampled_from([b"", bytes(12), bytes(13)]), max_size=2))
 def test_any_request_is_served_or_refused(defaults, changes, parts):
     source = ExternalSource(defaults)
-    messages = sum(source.take([(b"peer", [msgpack.packb(HEADER | changes), *parts])], 0.0), [])
+    messages = [
+        each for part in source.take([(b"peer", [msgpack.packb(HEADER | changes), *parts])], 0.0) for each in part
+    ]
     assert bool(messages) + source.refused + (not messages and not source.refused and bool(source.replies)) == 1
     assert {message.topic for message in messages} <= {"camera.frame", "control.steering"}
 
