@@ -58,6 +58,11 @@ class DeadlineTracker:
         while self.waiting and self._is_settled(self.waiting[0].frame, self.waiting[0].time):
             self.waiting.popleft()
 
+    def give_up(self) -> None:
+        """Makes the waiting frames overdue at once, when it is known that no answer will come."""
+        if self.waiting:
+            self.waiting[0] = self.waiting[0]._replace(asked_at=-math.inf)
+
     @property
     def due(self) -> float:
         """Returns the deadline of the oldest waiting frame, or infinity if none is waiting."""

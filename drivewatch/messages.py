@@ -88,6 +88,7 @@ class Frame(Message):
 
     jpeg: bytes = Field(repr=False)
     cameras: list[str] = Field([], description="All cameras of its vehicle, so that a silent one is missed")
+    left_out: list[str] = Field([], description="Those of them that a guard sent no image for in this tick")
     speed_mps: float | None = None
     source: str = Field(
         "", description="`embedded`, `video`, `images`, `external`, `ros2`, or `carla` with its map and camera"

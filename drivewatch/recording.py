@@ -4,7 +4,7 @@ import json
 import math
 import struct
 from collections import Counter
-from collections.abc import Collection, Container, Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -88,13 +88,9 @@ class Recording:
         if version > FORMAT_VERSION:
             raise UserError(f"{path} has recording format {version}; it needs a newer drivewatch")
 
-    def messages(
-        self, topics: Collection[str] | None = None, streams: Container[Stream] | None = None
-    ) -> Iterator[Message]:
+    def messages(self, topics: Collection[str] | None = None) -> Iterator[Message]:
         """Yields the messages of these topics, or else of all that this release knows."""
         for topic, data in self.payloads(topics):
-            if streams is not None and stream_of(data) not in streams:
-                continue
             model = model_of(topic)
             assert model
             try:

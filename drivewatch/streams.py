@@ -6,7 +6,7 @@ from collections import deque
 from drivewatch.messages import Frame
 
 MOST_STREAMS = 64
-TWO_SOURCES = "two sources are publishing frames on this bus; stop one, or give it its own [bus] addresses"
+TWO_SOURCES = "two sources are publishing frames as one vehicle; stop one, or give it its own name or [bus] addresses"
 TWO_SOURCES_REMEMBERED_S = 3.0
 
 

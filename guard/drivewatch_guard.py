@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import logging
 import math
+import re
 import secrets
 from dataclasses import dataclass, field
 from time import monotonic
@@ -117,9 +118,12 @@ class Guard:
             raise ValueError(f"channels must be one of {', '.join(DEPTHS)}, not {channels!r}")
         if not 0 < timeout_s <= 3600:
             raise ValueError(f"timeout_s must be over 0 and at most 3600, not {timeout_s!r}")
+        if not re.fullmatch(r"\w[\w.-]{0,63}", str(vehicle), re.ASCII):
+            raise ValueError(f"vehicle must be up to 64 letters, digits, '_', '.' and '-', not {vehicle!r}")
         self.vehicle, self.channels, self.watch, self.timeout_s = str(vehicle), channels, watch, timeout_s
         self._connection = self._connect(address)
         self._began, self._problem = monotonic(), ""
+        self._has_clipped = False
         self.reset()
 
     def _connect(self, address: str) -> Any:
@@ -152,6 +156,9 @@ class Guard:
         speed_mps = None if speed_mps is None else float(speed_mps)
         if not all(math.isfinite(number) for number in (steering, time, speed_mps or 0.0)):
             return self._without_advice(steering, "the steering, speed or time is not a finite number")
+        if abs(steering) > 1 and not self._has_clipped:
+            self._has_clipped = True
+            log.warning("drivewatch guard of %s: steering is from -1 to 1, so %g is clipped", self.vehicle, steering)
         if time < self._time:
             self.reset()
         self._time = time

@@ -21,6 +21,7 @@ from drivewatch.images import encode
 from drivewatch.messages import Command
 from drivewatch.settings import load_settings
 from drivewatch.wire import pack
+from drivewatch_evaluation.replay import replay_drives
 from drivewatch_guard import NO_ANSWER, Advice, Guard
 from drivewatch_pipeline.local_guard import LocalGuard
 from drivewatch_sim.external import ExternalSource
@@ -172,6 +173,28 @@ def test_one_process_takes_several_cameras_and_stops_for_a_silent_one(calm, defa
     assert (silent.speed_share, silent.reasons, silent.cameras) == (0, ["no verdicts"], ["left"])
     assert drive(guard, {"front": calm, "left": calm}, range(11, 40))[-1].mode == "driving"
     assert "another shape" in guard.step({"front": calm[40][:100], "left": calm[40]}, 0, 10, 2).reasons[-1]
+
+
+def test_a_clock_that_stands_still_does_not_put_off_the_stop(foggy, defaults):
+    guard = LocalGuard(defaults.bundle_path, channels="bgr")
+    assert modes(guard.step({"front": image}, 0, 10, 1.0) for image in foggy[:65])[-2:] == ["slowed", "stopped"]
+
+
+def test_a_camera_that_is_left_out_needs_no_timeout_and_fails_its_own_replay(start, config, calm, tmp_path, defaults):
+    address, recording = external(config, TWO_CAMERAS), tmp_path / "a.mcap"
+    config.write_text(re.sub(r"timeout_s = .*", "timeout_s = 600", config.read_text()))
+    assert load_settings(config).supervisor.timeout_s == 600
+    run = start("up", "--config", config, "--record", recording)
+    run.services()
+    with guard_at(address) as guard:
+        assert modes(drive(guard, {"front": calm, "left": calm}, range(10))) == ["starting", "driving"]
+        assert drive(guard, {"front": calm}, range(10, 40))[0].reasons == ["no verdicts"]
+    run.popen.terminate()
+    assert run.wait() == 0
+    for options in ({}, {"as_run": True}, {"camera": "left"}, {"camera": "left", "as_run": True}):
+        *front, left = replay_drives([recording], load_settings(config, bundle=defaults.bundle_path), **options).reports
+        assert "left of ego has no frames after 0.45 s" in left.why_not_clear()
+        assert not any(report.why_not_clear() for report in front)
 
 
 def test_the_endpoint_refuses_junk_and_gives_no_way_onto_the_bus(start, config, calm):

@@ -86,11 +86,9 @@ class VehicleSupervisor:
         )
 
     def _awaits_rest_of_tick(self, now: float) -> bool:
-        """Says whether the latest tick still lacks its steering or a verdict, and none is overdue."""
+        """Says whether the latest tick still lacks its steering or a verdict that is not yet overdue."""
         trackers = [self.steering_deadlines, *(feed.deadlines for feed in self.feeds.values())]
-        if any(tracker.overdue(now) for tracker in trackers):
-            return False
-        return not all(tracker.needs_no_answer(self.latest) for tracker in trackers)
+        return not all(tracker.needs_no_answer(self.latest) or tracker.overdue(now) for tracker in trackers)
 
     def _take(self, message: Message, now: float) -> None:
         if message.run_id != self.latest.run_id or self.latest.frame < 0:
@@ -116,6 +114,9 @@ class VehicleSupervisor:
         # A vehicle's cameras number their frames alike, so a frame of one also shows that another has fallen silent.
         for deadlines in (self.steering_deadlines, *(feed.deadlines for feed in self.feeds.values())):
             deadlines.ask(frame, now)
+        for (_, camera), silent in self.feeds.items():
+            if camera in frame.left_out:
+                silent.deadlines.give_up()
         self.dead_man = frame.dead_man
         for standing in frame.standing_alarms:
             if feed := self.feeds.get((standing.monitor, frame.camera)):

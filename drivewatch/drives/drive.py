@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from drivewatch.images import Image, Size, encode, encode_for
-from drivewatch.messages import Box, Frame
+from drivewatch.messages import Box, Frame, Stream
 
 DEFAULT_FPS = 20.0
 
@@ -49,6 +49,8 @@ class Drive(ABC):
         self.source = source
         self.notes: list[str] = []
         """What the latest pass over the samples found missing or had to skip."""
+        self.noted_streams: dict[str, Stream] = {}
+        """For each note that is about one stream, that stream."""
 
     @abstractmethod
     def count(self) -> int:

@@ -1,32 +1,15 @@
 """A drivewatch recording as a drive."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from drivewatch.drives.drive import Drive, Sample
+from drivewatch.drives.recorded_gaps import FrameGaps
 from drivewatch.errors import UserError
-from drivewatch.messages import Frame, Stream, Truth
+from drivewatch.messages import Frame, Message, Stream, Truth
 from drivewatch.recording import Recording
 from drivewatch.topics import FRAME, TRUTH
 
-SILENT_S = 1.0
 CUT_SHORT = "the recording was not closed: whatever followed its last complete chunk is lost"
-
-
-def missing(kind: str, first: int, last: int) -> str:
-    """Returns a note that the items numbered from `first` to `last` are missing."""
-    return f"gap: {kind} {first} is missing" if first == last else f"gap: {kind}s {first} to {last} are missing"
-
-
-def silent_cameras(last_frames: Mapping[Stream, Frame]) -> list[str]:
-    """Returns a note on each camera whose frames end well before those of its vehicle's other cameras."""
-    notes = {}
-    for frame in last_frames.values():
-        for camera in frame.cameras:
-            last = last_frames.get(stream := Stream(frame.vehicle, camera))
-            if last is None or last.run_id != frame.run_id or last.time < frame.time - SILENT_S:
-                since = f" after {last.time:.2f} s" if last else ""
-                notes[stream] = f"gap: the camera {camera} of {frame.vehicle} has no frames{since}"
-    return list(notes.values())
 
 
 class RecordedDrive(Drive):
@@ -50,6 +33,10 @@ class RecordedDrive(Drive):
             )
         return RecordedDrive(self.recording, streams)
 
+    def includes(self, message: Message) -> bool:
+        """Says whether a message is about one of its streams."""
+        return self.streams is None or message.stream in self.streams
+
     def cameras(self) -> list[str]:
         return list(dict.fromkeys(stream.camera for stream in self.streams or self.recording.frame_counts))
 
@@ -59,29 +46,21 @@ class RecordedDrive(Drive):
         return [RecordedDrive(self.recording, [stream]) for stream in streams] if len(streams) > 1 else [self]
 
     def samples(self) -> Iterator[Sample]:
-        self.notes = []
-        latest: dict[Stream, Frame] = {}
+        self.notes, gaps = [], FrameGaps()
         # The recorder keeps the order of publication, and the bridge publishes a frame's truth just before it.
         truth: Truth | None = None
-        for message in self.recording.messages([FRAME, TRUTH], self.streams):
+        for message in self.recording.messages([FRAME, TRUTH]):
             if isinstance(message, Truth):
                 truth = message
             elif isinstance(message, Frame):
-                previous = latest.get(message.stream)
-                expected = previous.frame + 1 if previous and previous.run_id == message.run_id else 0
-                if message.frame > expected:
-                    self.notes.append(missing("frame", expected, message.frame - 1))
-                latest[message.stream] = message
+                gaps.note(message)
+                if not self.includes(message):
+                    continue
                 message.standing_alarms = []  # they are the opinion of that run's bundle
-                if truth and (truth.stream, truth.run_id, truth.frame) == (
-                    message.stream,
-                    message.run_id,
-                    message.frame,
-                ):
+                origin = (message.stream, message.run_id, message.frame)
+                if truth and (truth.stream, truth.run_id, truth.frame) == origin:
                     yield Sample(message, truth.steering, truth.factors, truth.shift, truth.boxes)
                 else:
                     yield Sample(message)
-        if self.streams is None:
-            self.notes += silent_cameras(latest)
-        if self.recording.cut_short:
-            self.notes.append(CUT_SHORT)
+        self.noted_streams = gaps.notes(self.streams)
+        self.notes = [*self.noted_streams, *([CUT_SHORT] if self.recording.cut_short else [])]

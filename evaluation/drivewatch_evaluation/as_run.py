@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from drivewatch.drives import Sample
-from drivewatch.drives.recorded import CUT_SHORT, RecordedDrive, missing, silent_cameras
+from drivewatch.drives.recorded import CUT_SHORT, RecordedDrive
+from drivewatch.drives.recorded_gaps import FrameGaps, missing
 from drivewatch.errors import UserError
 from drivewatch.messages import Frame, MonitorVerdict, Stream, Verdict
 from drivewatch.node import Sender
@@ -32,7 +33,8 @@ class AsRun:
     """
 
     def __init__(self, drive: RecordedDrive, runner: LockStep) -> None:
-        self.recording, self.streams, self.runner = drive.recording, drive.streams, runner
+        self.drive, self.recording, self.runner = drive, drive.recording, runner
+        self.noted_streams: dict[str, Stream] = {}
         self.notes: list[str] = []
 
     def judged(self) -> Iterator[tuple[Sample, list[MonitorVerdict]]]:
@@ -62,29 +64,27 @@ class AsRun:
     def _consumed(self) -> Iterator[tuple[Verdict, Frame]]:
         """Yields each recorded scene verdict with its frame, and notes the gaps in the recording."""
         frames: dict[tuple[Stream, str, int], Frame] = {}
-        next_frame: dict[tuple[Stream, str], int] = {}
         next_seq: dict[str, int] = {}
         lost: list[int] = []
-        latest: dict[Stream, Frame] = {}
+        gaps = FrameGaps()
         # A verdict answers a frame that has passed the proxy, so the frame always comes first in the file.
-        for message in self.recording.messages([FRAME, verdict_topic(SCENE_MONITOR)], self.streams):
+        for message in self.recording.messages([FRAME, verdict_topic(SCENE_MONITOR)]):
             if isinstance(message, Frame):
-                if message.frame > (expected := next_frame.get((message.stream, message.run_id), 0)):
-                    self.notes.append(missing("frame", expected, message.frame - 1))
-                next_frame[message.stream, message.run_id] = message.frame + 1
-                frames[message.stream, message.run_id, message.frame] = latest[message.stream] = message
+                gaps.note(message)
+                frames[message.stream, message.run_id, message.frame] = message
                 if len(frames) > KEPT_FRAMES:
                     del frames[next(iter(frames))]
             elif isinstance(message, Verdict):
-                # A sender numbers the verdicts of all streams together, so a gap shows only when all are read.
-                if message.seq > (expected := next_seq.get(message.sender, 0)) and self.streams is None:
+                if message.seq > (expected := next_seq.get(message.sender, 0)):
                     self.notes.append(f"{missing('verdict', expected, message.seq - 1)}, before frame {message.frame}")
                 next_seq[message.sender] = message.seq + 1
+                if not self.drive.includes(message):
+                    continue
                 if frame := frames.pop((message.stream, message.run_id, message.frame), None):
                     yield message, frame
                 else:
                     lost.append(message.frame)
-        if self.streams is None:
-            self.notes += silent_cameras(latest)
+        self.noted_streams = gaps.notes(self.drive.streams)
+        self.notes[:0] = self.noted_streams
         if lost:
             self.notes.append(f"gap: {len(lost)} verdicts lack their frame, the first being for frame {lost[0]}")

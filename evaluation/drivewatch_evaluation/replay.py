@@ -82,14 +82,16 @@ class Replay:
                     yield verdict
         if not any(report.frames for report in self.reports):
             raise UserError(f"{self.name} ends before {start_s:g} s")
+        read = self.as_run or self.drive
+        silent = [spec for spec in (each.spec for each in self.runner.nodes) if spec.monitor not in heard]
         for stream, builder in self.builders.items():
             builder.report.stream = stream if len(self.builders) > 1 else None
-            builder.report.notes = builder.unfinished_starts()
-        # Notes on the drive as a whole go with its first report.
-        self.reports[0].notes[:0] = (self.as_run or self.drive).notes
-        for spec in (running.spec for running in self.runner.nodes):
-            if spec.monitor not in heard and any(spec.judges(stream.camera) for stream in self.builders):
-                self.reports[0].notes.append(f"the {spec.monitor} monitor gave no verdict")
+            others = self.builders.keys() - {stream}
+            builder.report.notes = [
+                *(note for note in read.notes if read.noted_streams.get(note) not in others),
+                *builder.unfinished_starts(),
+                *(f"the {spec.monitor} monitor gave no verdict" for spec in silent if spec.judges(stream.camera)),
+            ]
 
 
 def reports_on(path: Path, name: str, settings: Settings, options: ReplayOptions) -> list[DriveReport]:

@@ -13,7 +13,7 @@ class Evaluation(BaseModel):
     budget_per_hour: float | None
     alarms: Scores | None
     lane_keeping: LaneKeeping | None
-    """How DAVE-II kept its lane, unsupervised, in the nominal drives."""
+    """How the controller kept its lane, unsupervised, in the nominal drives."""
     safety: Safety | None
     failures: list[str] = []
     """Drives that could not be judged, and are in none of the figures."""

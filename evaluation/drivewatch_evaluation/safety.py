@@ -1,4 +1,4 @@
-"""Safety trials: DAVE-II drives the same scenarios with the supervisor off and on, to show whether it helps."""
+"""Safety trials: the controller drives the same scenarios with the supervisor off and on, to show whether it helps."""
 
 import math
 from typing import Any

@@ -19,7 +19,7 @@ def describe(result: Evaluation) -> list[str | Table]:
     parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
     if keeping := result.lane_keeping:
         parts.append(
-            f"DAVE-II drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
+            f"The controller drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
             f"{keeping.departures} lane departures, at most {keeping.largest_offset_m:.2f} m off centre."
         )
     return parts + (_safety(result.safety) if result.safety else [])
@@ -77,7 +77,7 @@ def _safety(safety: Safety) -> list[str | Table]:
         f"{safety.departures_on} with it on; {safety.prevented} prevented.",
         f"An alarm preceded {safety.preceded_by_alarm} of the {safety.departures_off}, by a median of "
         f"{formatted(safety.median_warning_s, '.1f')} s and at least {formatted(safety.least_warning_s, '.1f')} s.",
-        f"Needless stops: {safety.needless_stops} in worsening scenarios that DAVE-II would have survived, "
+        f"Needless stops: {safety.needless_stops} in worsening scenarios that the car would have survived, "
         f"{safety.nominal_stops} in {safety.nominal_scenarios} nominal ones.",
         f"Distance kept in the nominal scenarios: {formatted(safety.nominal_distance_kept, '.1%')}.",
     ]

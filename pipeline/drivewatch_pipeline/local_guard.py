@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from drivewatch.images import Channels
-from drivewatch.messages import DEFAULT_VEHICLE, Command, Message
+from drivewatch.messages import DEFAULT_VEHICLE
 from drivewatch.settings import Settings, load_settings
 from drivewatch_guard import Guard
 from drivewatch_pipeline.lockstep import LockStep, closed_loop_specs
 from drivewatch_pipeline.outputs import PathLike
 from drivewatch_sim.external import ExternalSource
-
-PAST_THE_DEADLINE = 1.01
 
 
 class LockStepConnection:
@@ -21,18 +19,12 @@ class LockStepConnection:
 
     def __init__(self, settings: Settings) -> None:
         self.source, self.runner = ExternalSource(settings), LockStep(closed_loop_specs(settings))
-        self.timeout_s, self.now = settings.supervisor.timeout_s, 0.0
         self.replies: deque[bytes] = deque()
 
     def send(self, parts: list[Any], timeout_s: float) -> bool:
-        messages = list(chain.from_iterable(self.source.take([(b"", parts)], self.now)))
-        for message in messages:
-            message.captured = self.now
-        answers: list[Message] = self.runner.publish(messages, self.now)
-        if messages and not any(isinstance(answer, Command) for answer in answers):  # a camera is missing
-            self.now += PAST_THE_DEADLINE * self.timeout_s
-            answers += self.runner.publish([], self.now)
-        self.source.answer(answers)
+        # The host's clock stands still here, since nothing can be late.
+        messages = list(chain.from_iterable(self.source.take([(b"", parts)], now=0.0)))
+        self.source.answer(self.runner.publish(messages, now=0.0))
         self.replies.extend(reply.data for reply in self.source.replies)
         self.source.replies.clear()
         return True

@@ -37,6 +37,8 @@ class GuardedRun:
     verdicts: dict[tuple[str, str], MonitorVerdict] = field(default_factory=dict)
     """The latest, by camera and monitor."""
     answered: bool = False
+    time: float = -math.inf
+    """Of its latest tick. It rises even if the agent's clock stands still, so that an alarm leads to a stop."""
 
 
 class ExternalSource:
@@ -105,16 +107,18 @@ class ExternalSource:
         header = request.header
         run = self.runs.pop(header.run, None) or GuardedRun(peer, header, StandingAlarms(header.standing_alarms))
         run.peer, run.header, run.answered = peer, header, False
+        run.time = header.time if header.time > run.time else run.time + 1 / self.settings.camera.fps
         self.runs[header.run] = run
         self.vehicles.add(header.vehicle)
         if len(self.runs) > MOST_STREAMS:
             del self.runs[next(iter(self.runs))]
         cameras = self.settings.cameras_of(header.vehicle)
+        left_out = sorted({*cameras} - {image.camera for image in header.images})
         origin: dict[str, Any] = {
             "vehicle": header.vehicle,
             "run_id": header.run,
             "frame": header.tick,
-            "time": header.time,
+            "time": run.time,
         }
         for index, described in enumerate(header.images):
             image = request.image(index)
@@ -122,6 +126,7 @@ class ExternalSource:
                 **origin,
                 camera=described.camera,
                 cameras=cameras,
+                left_out=left_out,
                 jpeg=image if isinstance(image, bytes) else encode(image),
                 speed_mps=header.speed_mps,
                 source=SOURCE_NAME,
@@ -152,12 +157,10 @@ class ExternalSource:
 
     def _advise(self, run: GuardedRun, command: Command) -> None:
         verdicts = [verdict for verdict in run.verdicts.values() if verdict.frame == command.frame]
-        expected, sent = self.settings.cameras_of(command.vehicle), {image.camera for image in run.header.images}
-        judged = {verdict.camera for verdict in verdicts}
-        doubted = {verdict.camera for verdict in run.verdicts.values() if verdict.state != "clear"}
-        # For want of one camera, the command can come before the others are judged.
-        unheard = set(expected) - sent or set(expected) - judged
-        cameras = [camera for camera in expected if camera in doubted | unheard]
+        clear = {verdict.camera for verdict in verdicts} - {
+            verdict.camera for verdict in run.verdicts.values() if verdict.state != "clear"
+        }
+        cameras = [camera for camera in self.settings.cameras_of(command.vehicle) if camera not in clear]
         reasons = [*command.cause.split(", "), *(verdict.problem for verdict in verdicts)]
         self._reply(
             run.peer,
