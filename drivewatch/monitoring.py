@@ -1,9 +1,11 @@
 """What all monitors share: the base class that judges one stream, and the node that runs it for every stream."""
 
 import copy
+import os
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 from drivewatch.alarm_publisher import AlarmPublisher
@@ -14,6 +16,7 @@ from drivewatch.topics import alarm_topic, verdict_topic
 
 QUIET_S = 1.0
 """After this long without a frame, a camera is `unavailable`."""
+MOST_THREADS = 4
 
 
 class StreamMonitor(ABC):
@@ -24,6 +27,8 @@ class StreamMonitor(ABC):
     """The size to which it shrinks every image; None if it needs every pixel."""
     dropped = 0
     """How many frames had an image that it could not use."""
+    thread_safe = False
+    """Whether twins may judge their streams at the same time."""
 
     def __init__(self) -> None:
         self.sources = SecondSourceCheck()
@@ -103,32 +108,42 @@ class MonitorNode(Node):
         self.read_size = sizes.pop() if len(sizes) == 1 else None
         self.publishers: dict[str, AlarmPublisher] = defaultdict(lambda: AlarmPublisher(QUIET_S + interval_s))
         self.before_frames = AlarmPublisher(QUIET_S)
+        self.threads = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1))
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
+        frames = [frame for frame in inbox if isinstance(frame, Frame) and self._admit(frame)]
         outbox: list[Message] = []
-        for frame in inbox:
-            if isinstance(frame, Frame) and self.judges(frame.camera) and (verdict := self._assess(frame, now)):
+        for frame, verdict in zip(frames, self._assess(frames), strict=True):
+            self.publishers[frame.vehicle].note(frame, verdict, filter(self.judges, frame.cameras), now)
+            if verdict:
                 outbox.append(verdict)
+        self.dropped = sum(each.dropped for each in self.monitors.values())
+        if self.problem in ("", TWO_SOURCES):
+            conflict = any(each.run_id is None for each in self.monitors.values())
+            self.problem = TWO_SOURCES if conflict else ""
         for publisher in self.publishers.values() or [self.before_frames]:
             if alarm := publisher.step(self._new_alarm, now):
                 outbox.append(alarm)
         return outbox
 
-    def _assess(self, frame: Frame, now: float) -> MonitorVerdict | None:
-        if frame.stream not in self.monitors:
+    def _admit(self, frame: Frame) -> bool:
+        """Says whether it judges a frame's stream, and makes the monitor for a new one."""
+        if frame.stream not in self.monitors and self.judges(frame.camera):
             if len(self.monitors) == MOST_STREAMS:
                 self.problem = f"it judges the first {MOST_STREAMS} streams, and there are more"
-                return None
-            made = self.unused.pop(frame.camera, None)
-            self.monitors[frame.stream] = made or self.make_monitor(frame.camera)
-        monitor = self.monitors[frame.stream]
-        verdict = monitor.assess(frame)
-        self.dropped = sum(each.dropped for each in self.monitors.values())
-        if self.problem in ("", TWO_SOURCES):
-            conflict = any(each.run_id is None for each in self.monitors.values())
-            self.problem = TWO_SOURCES if conflict else ""
-        self.publishers[frame.vehicle].note(frame, verdict, filter(self.judges, frame.cameras), now)
-        return verdict
+            else:
+                made = self.unused.pop(frame.camera, None)
+                self.monitors[frame.stream] = made or self.make_monitor(frame.camera)
+        return frame.stream in self.monitors
+
+    def _assess(self, frames: Sequence[Frame]) -> list[MonitorVerdict | None]:
+        """Judges frames, side by side if each is of another stream."""
+        apart = self.any_monitor.thread_safe and 1 < len(frames) == len({frame.stream for frame in frames})
+        run = self.threads.map if apart else map
+        return list(run(lambda frame: self.monitors[frame.stream].assess(frame), frames))
+
+    def close(self) -> None:
+        self.threads.shutdown()
 
     def _new_alarm(self, stream: Stream) -> Alarm:
         return self.monitors.get(stream, self.any_monitor).new_alarm()

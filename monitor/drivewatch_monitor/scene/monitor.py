@@ -26,6 +26,7 @@ class SceneMonitor(StreamMonitor):
     """Says whether a camera shows something unfamiliar, and why."""
 
     name = SCENE_MONITOR
+    thread_safe = True
 
     def __init__(self, bundle: Bundle, device: Device = "cpu") -> None:
         super().__init__()
