@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from drivewatch.settings import load_settings
+from drivewatch_pipeline.table import node_table
 from drivewatch_services.dashboard.server import PageServer
 from support import FOG_ON_ONE_CAMERA, PATIENCE_S, TWO_BY_TWO, cli, decoded, eventually, need, observe, write_video
 
@@ -72,10 +73,19 @@ def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, con
     assert all(each.startswith((url, "data:")) for each in page.fetched)
 
 
-def test_a_tile_is_not_green_once_its_service_is_late(page, start, config):
+@pytest.mark.parametrize(
+    ("objects", "tiles"),
+    [("never", {"#scene": "scene-monitor", "#health": "health"}), ("always", {"#objects": "object-checker"})],
+)
+def test_a_tile_is_not_green_once_its_service_is_late(page, start, config, objects, tiles):
+    # Health must be able to say `clear` on a busy machine, so no budget may be one that the machine can miss.
+    budgets = "".join(
+        f"{spec.name} = 1000\n" for spec in node_table(load_settings()) if spec.answer and not spec.interval_s
+    )
+    config.write_text(f'{config.read_text()}[budgets_ms]\n{budgets}[objects]\nrun = "{objects}"\n')
     services = start("up", "--config", config, "--scenario", "nominal").services()
     page.goto(load_settings(config).dashboard.url)
-    for tile, service in (("#scene", "scene-monitor"), ("#objects", "object-checker"), ("#health", "health")):
+    for tile, service in tiles.items():
         expect(page.locator(f"{tile} strong")).to_have_text("clear")
         page.evaluate(
             """(id) => { window.texts = []; const node = document.querySelector(id);

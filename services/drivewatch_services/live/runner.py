@@ -103,7 +103,8 @@ def _loop(
             outbox.append(Heartbeat(**latest.origin() | state, service=spec.name, finished=node.finished))
         for message in outbox:
             if FRAME in spec.outputs and not isinstance(message, Heartbeat):
-                message.captured = now  # latencies run from publication, not from rendering
+                # Latencies run from a frame's own publication, and not from rendering or from the message before it.
+                message.captured = now = time.monotonic()
             sender.sign(message, (now - message.captured) * 1000 if message.frame >= 0 else 0.0)
             bus.publish(message)
             node.published(message)
