@@ -79,6 +79,12 @@ services:
     network_mode: none
     healthcheck: { <<: *health, test: [CMD, drivewatch, check, scene-monitor] }
 
+  steering-monitor:
+    <<: [*prepared, *service]
+    command: [run, steering-monitor]
+    network_mode: none
+    healthcheck: { <<: *health, test: [CMD, drivewatch, check, steering-monitor] }
+
   object-checker:
     <<: [*prepared, *service]
     command: [run, object-checker]

@@ -9,6 +9,7 @@ services:
   bridge: { <<: *unprepared, network_mode: none }
   controller: *unprepared
   scene-monitor: *unprepared
+  steering-monitor: *unprepared
   object-checker: *unprepared
   supervisor: *unprepared
   health: *unprepared

@@ -12,6 +12,7 @@ services:
   controller: { profiles: [unused] }
   supervisor: { profiles: [unused] }
   scene-monitor: *mounted
+  steering-monitor: { <<: *mounted, restart: on-failure }
   object-checker: { <<: *mounted, restart: on-failure }
   health: *mounted
   # A drive plays once, so it waits until those who judge it are listening.

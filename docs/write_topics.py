@@ -11,6 +11,8 @@ REPEATED = "on change, and each second"
 SENT = {
     "ood.verdict": "for each judged frame",
     "alarm.ood": REPEATED,
+    "steering.verdict": "for each judged frame of the main camera",
+    "alarm.steering": REPEATED,
     "objects.verdict": "at `objects.rate_hz`",
     "alarm.objects": REPEATED,
     "alarm.health": REPEATED,
@@ -18,6 +20,7 @@ SENT = {
     "sim.truth": "before every frame of a simulator",
     "control.steering": "for each frame that can be steered",
     "control.command": "with each steering value, and when the mode changes",
+    "control.release": "by `drivewatch release`",
     "service.heartbeat": "five times a second, from each service",
 }
 INTRODUCTION = """\

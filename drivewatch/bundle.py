@@ -15,7 +15,7 @@ from typing import TypeVar
 from pydantic import ValidationError
 
 from drivewatch.errors import UserError, explain
-from drivewatch.manifest import FORMAT_VERSION, OBJECTS, Manifest, Section
+from drivewatch.manifest import FORMAT_VERSION, OBJECTS, STEERING_MODEL, Manifest, Section
 from drivewatch.models import InputSpec, ModelPart
 
 MANIFEST, CHECKSUM = "manifest.json", "checksum"
@@ -23,6 +23,7 @@ SCENE_MODEL = "scene.onnx"
 SCENE_TRUNK = "scene-trunk.onnx"
 SCENE_CALIBRATION = "scene-calibration.npz"
 CONTROLLER_MODEL = "controller.onnx"
+STEERING_CALIBRATION = "steering-calibration.npz"
 NOMINAL_SHEET = "nominal.jpg"
 CONTROLLER_INPUT = InputSpec((200, 66), rows=(0.38, 0.92), colour="yuv")
 """DAVE-II's input, as NVIDIA gives it: the road without the sky."""
@@ -58,13 +59,15 @@ class Bundle:
 
 
 def load_bundle(folder: Path) -> Bundle:
-    """Loads a bundle's manifest, scene monitor and controller. Raises UserError if a file is missing or damaged."""
+    """Loads a bundle's manifest, monitors and controller. Raises UserError if a file is missing or damaged."""
     if (folder / OBJECTS).is_dir() and not (folder / MANIFEST).exists():
         raise UserError(f"{folder} holds an object detector but no scene monitor; add one with `drivewatch fit`")
     manifest = read_manifest(folder, Manifest)
     names = [SCENE_MODEL, SCENE_CALIBRATION]
     if manifest.controller:
         names.append(CONTROLLER_MODEL)
+    if manifest.steering:
+        names += [STEERING_MODEL, STEERING_CALIBRATION]
     if manifest.scene.pretrained:
         names.append(SCENE_TRUNK)
     if NOMINAL_SHEET in manifest.sha256:

@@ -4,9 +4,11 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 OBJECTS = "objects"
 """The folder of a bundle's object checker, which is fitted and replaced by itself."""
+STEERING_MODEL = "steering.onnx"
+"""The file by which a bundle is known to have a steering monitor."""
 OOD_DETECTOR = "detector"
 UNKNOWN, FROZEN = "unknown", "frozen"
 RESERVED_NAMES = frozenset({OOD_DETECTOR, UNKNOWN, FROZEN})
@@ -14,6 +16,8 @@ SCENE, ROAD = "scene distance", "road distance"
 """The default encoder's units that are distances from nominal."""
 REPEATED_IMAGE, STALE_IMAGE, IMAGE_JUMP = "repeated image", "stale image", "image jump"
 """Channels that are rules, and so are in no manifest."""
+DISAGREEMENT, BLIND, FLIPPED, LAG, REVERSED = STEERING_REASONS = "disagreement", "blind", "flipped", "lag", "reversed"
+"""The steering monitor's channels, which are also its reasons."""
 DISCRIMINANT = " discriminant"
 """The suffix of the name of a unit that is a linear discriminant."""
 Device = Literal["cpu", "cuda"]
@@ -86,6 +90,30 @@ class ControllerTraining(Section):
     held_out_error: float = Field(description="Mean absolute steering error on held-out frames")
 
 
+class SteeringScales(Section):
+    """What the steering monitor's scores are measured against."""
+
+    spread: float = Field(gt=0, description="The standard deviation of the nominal steering")
+    response: float = Field(gt=0, description="The second opinion's median response to a sideways shift")
+    mirrored_logit: float = Field(description="What three in four held-out images score as `flipped` when mirrored")
+    pixels_per_turn: float | None = Field(description="Image motion per speed and steering; none if they do not agree")
+
+
+class SteeringChannel(Section):
+    """The alarm level of one of the steering monitor's channels."""
+
+    score: float
+    level: float = Field(gt=0, description="The -log p of that score")
+    tail_scale: float = Field(gt=0)
+
+
+class SteeringPart(ControllerTraining):
+    """Describes the steering monitor. The steps and the error are those of its second opinion."""
+
+    scales: SteeringScales
+    channels: dict[str, SteeringChannel] = Field(description="Those that can warn in time within the budget")
+
+
 class FittedDrive(Section):
     """One of the drives that the bundle was fitted on."""
 
@@ -104,4 +132,5 @@ class Manifest(Section):
     factor_ranges: dict[str, tuple[float, float]]
     scene: Scene
     controller: ControllerTraining | None = None
+    steering: SteeringPart | None = None
     sha256: dict[str, str] = {}

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 from drivewatch import topics
 
 State = Literal["starting", "clear", "alarm", "unavailable"]
-Mode = Literal["starting", "driving", "slowed", "stopped", "creeping"]
+Mode = Literal["starting", "driving", "slowed", "stopped", "creeping", "released"]
 DEFAULT_VEHICLE, DEFAULT_CAMERA = "ego", "front"
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 """What a vehicle or a camera may be called."""
@@ -90,6 +90,11 @@ class Frame(Message):
     cameras: list[str] = Field([], description="All cameras of its vehicle, so that a silent one is missed")
     left_out: list[str] = Field([], description="Those of them that a guard sent no image for in this tick")
     speed_mps: float | None = None
+    applied_steering: float | None = Field(None, description="What the wheels have followed since the frame before")
+    requested_steering: float | None = Field(
+        None, description="The driver's newest answer, before the supervisor. Both are shares of full lock"
+    )
+    in_junction: bool = Field(False, description="The bridge steers by its map here, and not by the camera")
     source: str = Field(
         "", description="`embedded`, `video`, `images`, `external`, `ros2`, or `carla` with its map and camera"
     )
@@ -142,9 +147,18 @@ class Command(Steering):
     TOPIC = topics.COMMAND
 
     speed_share: float = Field(ge=0, le=1, description="Share of the cruising speed that is allowed")
+    requested_steering: float | None = Field(None, description="The controller's own, whether or not it is passed on")
     mode: Mode
     cause: str = ""
     dead_man: bool = Field(False, description="It is the bridge's report of its own brake, and not the supervisor's")
+
+
+class Release(Message):
+    """An operator's order to drive on, slowly, despite the alarms that are on now."""
+
+    TOPIC = topics.RELEASE
+
+    seconds: float = Field(gt=0, le=3600, description="For how much simulation time")
 
 
 class Status(Message):
@@ -191,7 +205,7 @@ class Alarm(Assessment):
 
 
 class Evidence(Part):
-    """The statistics of the OOD detector, or of one factor's reasoner, at one frame."""
+    """The statistics of the OOD detector, of one factor's reasoner or of a steering channel, at one frame."""
 
     p_value: float
     log_martingale: float
@@ -218,6 +232,22 @@ class SceneAlarm(Alarm):
     """The scene monitor's alarm."""
 
     monitor: str = topics.SCENE_MONITOR
+
+
+class SteeringVerdict(MonitorVerdict):
+    """The steering monitor's verdict."""
+
+    monitor: str = topics.STEERING_MONITOR
+    vouches: bool = Field(False, description="The second opinion sees the lane, and the driver steers much as it would")
+    second_opinion: float | None = Field(None, ge=-1, le=1, description="What it would steer, if it can be trusted")
+    channels: dict[str, Evidence] = Field({}, description="By reason")
+    unchecked: list[str] = Field([], description="Reasons that this bundle cannot give, or that need a speed")
+
+
+class SteeringAlarm(Alarm):
+    """The steering monitor's alarm."""
+
+    monitor: str = topics.STEERING_MONITOR
 
 
 class CheckedBox(Box):
@@ -275,9 +305,11 @@ class HealthAlarm(Status):
 
 
 MODELS: dict[str, type[Message]] = {
-    **{model.TOPIC: model for model in (Frame, Truth, Steering, Command, Heartbeat, HealthAlarm)},
+    **{model.TOPIC: model for model in (Frame, Truth, Steering, Command, Release, Heartbeat, HealthAlarm)},
     topics.verdict_topic(topics.SCENE_MONITOR): Verdict,
     topics.alarm_topic(topics.SCENE_MONITOR): SceneAlarm,
+    topics.verdict_topic(topics.STEERING_MONITOR): SteeringVerdict,
+    topics.alarm_topic(topics.STEERING_MONITOR): SteeringAlarm,
     topics.verdict_topic(topics.OBJECT_MONITOR): ObjectVerdict,
     topics.alarm_topic(topics.OBJECT_MONITOR): ObjectAlarm,
 }

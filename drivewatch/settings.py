@@ -21,6 +21,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 MOST_COLLECTED_HOURS = 200
 Address = Annotated[str, Field(pattern=r"^(tcp://.+:\d+|ipc://.+)$")]
 Name = Annotated[str, Field(pattern=NAME_PATTERN)]
+Response = Literal["drive", "slow", "stop"]
+ANY_OTHER_REASON = "default"
 SIMULATORS = ("embedded", "carla")
 MOST_CAMERAS, MOST_VEHICLES = 16, 16
 USUAL_YAWS_DEG = {"left": -60.0, "right": 60.0, "rear": 180.0, "back": 180.0}
@@ -152,13 +154,29 @@ class SupervisorSettings(Table):
 
     enabled: bool
     timeout_s: PositiveSeconds
-    slow_share: Share
-    stop_after_s: Seconds
+    slow_share: Share | None = None
+    stop_after_s: Seconds | None = None
     resume_after_s: Seconds
     creep_after_s: Seconds
     creep_s: PositiveSeconds
     creep_share: Share
     creeps: NonNegativeInt
+    policy: dict[str, dict[str, Response]]
+    """For each monitor that affects the car, the response to each of its reasons."""
+
+    @model_validator(mode="after")
+    def _rows_have_defaults(self) -> Self:
+        if lacking := [monitor for monitor, row in self.policy.items() if ANY_OTHER_REASON not in row]:
+            raise ValueError(
+                f"`policy.{lacking[0]}` needs a `{ANY_OTHER_REASON}`, for the reasons that it does not list"
+            )
+        return self
+
+
+class SteeringSettings(Table):
+    """The `[steering]` table: whether the steering monitor runs."""
+
+    run: Literal["if-fitted", "always", "never"]
 
 
 class ObjectSettings(Table):
@@ -222,6 +240,7 @@ class Settings(Table):
     bus: BusSettings
     budgets_ms: dict[str, Milliseconds]
     supervisor: SupervisorSettings
+    steering: SteeringSettings
     objects: ObjectSettings
     dashboard: DashboardSettings
     recording: RecordingSettings

@@ -6,10 +6,11 @@ FRAME = "camera.frame"
 TRUTH = "sim.truth"
 STEERING = "control.steering"
 COMMAND = "control.command"
+RELEASE = "control.release"
 HEALTH = "alarm.health"
 HEARTBEAT = "service.heartbeat"
 
-SCENE_MONITOR, OBJECT_MONITOR = "scene", "objects"
+SCENE_MONITOR, STEERING_MONITOR, OBJECT_MONITOR = "scene", "steering", "objects"
 MONITOR_NAME = r"[a-z][a-z0-9_]{0,39}"
 _SCENE_STEM = "ood"
 _MONITOR_TOPIC = re.compile(rf"alarm\.({MONITOR_NAME})|({MONITOR_NAME})\.verdict")

@@ -39,7 +39,7 @@ class Advice:
     """What the supervisor lets the vehicle do in one tick."""
 
     steering: float
-    """Your own steering, or in an alarm the mean of the last second that was clear."""
+    """Your own steering, or the supervisor's while an alarm brings the vehicle to rest."""
     speed_share: float
     """The share of your cruising speed that is allowed: 1 is all of it, and 0 is a full stop."""
     mode: str

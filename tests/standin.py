@@ -116,7 +116,7 @@ class StandIn:
         if not sensor.kind.startswith("sensor.camera"):
             return
         size = int(sensor.attributes["image_size_x"]), int(sensor.attributes["image_size_y"])
-        sensor.lens = sensor.lens or (Camera(size, LAYOUT, scenery_named("meadow")), Effects(size, 0))
+        sensor.lens = sensor.lens or (Camera(size, LAYOUT, scenery_named("meadow")), Effects(size, 20, 0))
         rain, fog = self.weather[1] / 100, max(0, self.weather[6] - 2) / 98
         if (ego.id, size) not in views:
             others = [actor.car for actor in self.actors.values() if actor.car and actor is not ego]

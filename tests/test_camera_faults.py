@@ -6,12 +6,11 @@ import pytest
 
 from drivewatch.images import encode
 from drivewatch.messages import Frame
-from drivewatch.settings import CameraSettings
+from drivewatch.settings import CameraSettings, load_settings
 from drivewatch_monitor.scene.monitor import SceneMonitor
 from drivewatch_pipeline.lockstep import drive
-from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario, nominal_scenario
-from support import CAMERA, cli, decoded, judge, observe, write_video
+from support import cli, decoded, judge, observe, write_video
 
 FREEZES = ["noisy", "compressed", "overlay", "loop"]
 
@@ -58,10 +57,10 @@ def test_a_freeze_is_named_within_half_a_second_and_ends_when_the_image_lives(bu
 @pytest.mark.parametrize("kind", FREEZES)
 def test_the_car_stops_in_its_lane_and_stays_there_until_the_image_lives(shipped, defaults, kind):
     scenario = Scenario(layout=5001, seconds=13, episodes=[{"start_s": 4, "end_s": 10, "set": {"frozen": kind}}])
-    ticks = list(drive(EmbeddedWorld(scenario, CAMERA), defaults))
-    assert all(truth.in_lane for _, truth, _, _ in ticks)
-    assert all(frame.speed_mps < 0.1 and verdict.reasons == ["frozen"] for frame, _, verdict, _ in ticks[160:200])
-    assert ticks[-1][3].mode == "driving"
+    ticks = list(drive(scenario, defaults))
+    assert all(tick.truth.in_lane for tick in ticks)
+    assert all(tick.frame.speed_mps < 0.1 and tick.verdict.reasons == ["frozen"] for tick in ticks[160:200])
+    assert ticks[-1].command.mode == "driving"
 
 
 @pytest.fixture(scope="module")
@@ -76,7 +75,7 @@ def test_a_car_that_waits_at_a_light_raises_nothing(bundle, street):
     assert {(verdict.state, *verdict.unchecked) for verdict in verdicts[3:]} == {("clear",)}
 
 
-@pytest.mark.parametrize("conditions", [{}, {"fog": 1}, {"blur": 1}, {"illumination": 0}], ids=str)
+@pytest.mark.parametrize("conditions", [{}, {"fog": 1}, {"blur": 1}, {"noise": 0.3}, {"illumination": 0}], ids=str)
 def test_a_slow_car_on_an_empty_road_is_not_frozen_however_little_it_sees(shipped, conditions):
     verdicts = judge(shipped, observe(seconds=8, speed_mps=1.2, traffic=0, conditions=conditions))
     assert not any("frozen" in verdict.reasons for verdict in verdicts)
@@ -101,5 +100,7 @@ def test_a_noisy_freeze_is_found_in_a_creeping_car_with_a_fast_camera(shipped):
 def test_a_bare_straight_road_in_light_rain_is_not_frozen(shipped, defaults, fps, speed):
     """Only the ground's speckle moves there, which is easily taken for noise."""
     scenario = nominal_scenario(defaults.collect.model_copy(update={"seed": 10024, "seconds": 4}), 0)
-    world = EmbeddedWorld(scenario.model_copy(update={"speed_mps": speed}), CAMERA.model_copy(update={"fps": fps}))
-    assert not any(verdict.alarm for _, _, verdict, _ in drive(world, defaults, supervised=False))
+    ticks = drive(
+        scenario.model_copy(update={"speed_mps": speed}), load_settings(camera={"fps": fps}), supervised=False
+    )
+    assert not any(verdict.alarm for tick in ticks for verdict in tick.verdicts)

@@ -42,7 +42,7 @@ def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, con
     services, url = run.services(), load_settings(config).dashboard.url
     page.goto(url)
     expect(page.locator("#scene")).to_have_text(f"SceneALARM{MARKUP}")
-    expect(page.locator("#car strong")).to_have_text("stopped")
+    expect(page.locator("#car strong")).to_have_text("slowed")
     entry = page.locator("#alarms li", has_text="scene, since 4.")
     expect(entry.locator("img")).to_have_js_property("naturalWidth", 160)
     expect(page.locator("#plots figure")).to_have_count(8)

@@ -3,11 +3,7 @@ import json
 import pytest
 
 from drivewatch.messages import Verdict
-from drivewatch_evaluation import safety
-from drivewatch_evaluation.results import Evaluation
-from drivewatch_evaluation.safety import Outcome, Trial
 from drivewatch_evaluation.scoring import score_case, total
-from drivewatch_evaluation.tables import describe
 from support import cli, decoded, observe, write_video
 
 NAMES = {".": [], "r": ["rain"], "f": ["fog"]}
@@ -58,26 +54,6 @@ def test_no_false_alarms_still_has_an_upper_bound_and_no_made_up_f1():
     scores = total([case("." * 3601, "." * 3601)])
     assert scores.false_alarms_per_hour_interval == pytest.approx((0, 3.689), abs=1e-3)
     assert scores.f1 is None
-
-
-def test_always_stopping_shows_in_the_safety_figures():
-    def trial(kind, departure_s=None, alarm_s=None):
-        off = Outcome(departure_s=departure_s, alarm_s=alarm_s, distance_m=100)
-        return Trial(kind=kind, seed=0, off=off, on=Outcome(stops=1, distance_m=10))
-
-    found = safety.total([trial("fog", 9, 6), trial("fog", 9), trial("rain"), trial("nominal")])
-    assert (found.departures_off, found.prevented, found.preceded_by_alarm, found.median_warning_s) == (2, 2, 1, 3)
-    assert (found.needless_stops, found.nominal_stops, found.nominal_distance_kept) == (1, 1, 0.1)
-    parts = describe(Evaluation(budget_per_hour=2, alarms=None, lane_keeping=None, safety=found))
-    assert "nominal scenarios: 10.0%" in parts[-1]
-
-
-@pytest.mark.parametrize("kind", ["occlusion", "frozen"])
-def test_the_supervisor_prevents_a_departure(defaults, kind):
-    scenario = dict(safety.plan(defaults, len(safety.WORST), first_seed=6000))[kind]
-    trial = safety.run_trial(defaults, kind, scenario)
-    assert trial.off.warning_s > 0
-    assert trial.on.departure_s is None
 
 
 def test_evaluate_takes_labelled_videos_and_scenarios(tmp_path, defaults):

@@ -49,7 +49,7 @@ class Hanging(Node):
 settings = load_settings(pathlib.Path(sys.argv[1]))
 serve(NodeSpec("controller", Hanging, timeout_s=0.3), settings, threading.Event(), lambda: None)
 """
-BYSTANDERS = ("gateway", "health", "dashboard", "object-checker", "recorder")
+BYSTANDERS = ("gateway", "health", "dashboard", "steering-monitor", "object-checker", "recorder")
 
 
 @pytest.fixture(scope="module")

@@ -51,6 +51,7 @@ def test_collect_then_fit_then_replay_and_drive(collected, dusk, tmp_path):
     assert "95%" not in done.stdout and "e+0" not in done.stdout
     manifest = load_bundle(tmp_path / "bundle").manifest
     assert manifest.controller.held_out_error < 0.06
+    assert "flipped" in manifest.steering.channels and "The steering monitor checks for" in done.stdout
     assert "time_of_day" in {channel.part_of for channel in manifest.scene.channels.values()}
     assert str(collected) not in (tmp_path / "bundle" / "manifest.json").read_text()
 
@@ -157,6 +158,7 @@ def test_unfit_drives_are_refused_with_the_cause(tmp_path):
 
     assert "32.mp4, frame 0: the frame is 32x32" in refusal(wide, square)
     assert "needs steering labels" in refusal(wide, "--controller")
+    assert "steering that varies" in refusal(wide, "--steering")
     (tmp_path / "64.csv").write_text("frame,shift\n150,rain\n")
     assert "frame 150 is labelled as a shift" in refusal(wide)
     assert not (tmp_path / "bundle").exists()

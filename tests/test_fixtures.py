@@ -12,10 +12,12 @@ from drivewatch.drives import open_drive
 from drivewatch.object_bundle import load_objects
 from drivewatch.recording import Recording
 from drivewatch_evaluation.objects.scoring import Scorer
+from drivewatch_monitor.steering.monitor import SteeringMonitor
 from support import ROOT, cli, shades
 
 FORMAT_1 = ROOT / "tests" / "fixtures" / "format-1"
 FORMAT_2 = FORMAT_1.with_name("format-2")
+FORMAT_3 = FORMAT_1.with_name("format-3")
 
 
 def test_the_recording_opens_whole():
@@ -48,3 +50,13 @@ def test_a_bundle_of_format_2_gives_the_p_values_that_it_gave(tmp_path):
         assert {name: -math.log(each["p_value"]) for name, each in evidence.items()} == pytest.approx(
             surprises, abs=0.1
         )
+
+
+def test_a_bundle_of_format_3_gives_the_steering_verdicts_that_it_gave(tmp_path):
+    with tarfile.open(FORMAT_3 / "bundle.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monitor, samples = SteeringMonitor(load_bundle(tmp_path)), open_drive(FORMAT_1 / "run.mcap").samples()
+    for sample, surprises in zip(samples, json.loads((FORMAT_3 / "surprises.json").read_text()), strict=True):
+        steering = {"requested_steering": sample.steering, "applied_steering": sample.steering}
+        channels = monitor.assess(sample.frame.model_copy(update=steering)).channels
+        assert {name: -math.log(each.p_value) for name, each in channels.items()} == pytest.approx(surprises, abs=0.1)

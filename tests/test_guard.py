@@ -28,6 +28,7 @@ from drivewatch_sim.external import ExternalSource
 from guard_support import GUARD, external, old_python
 from support import PATIENCE_S, ROOT, Subscriber, cli, decoded, eventually, free_addresses, observe
 
+UNSTEERED = load_settings(steering={"run": "never"})
 TWO_CAMERAS = "[cameras.front]\n[cameras.left]\n"
 
 
@@ -67,7 +68,7 @@ def test_each_tick_gets_its_own_advice_and_one_process_gives_the_same(start, con
     assert all(advice.steering == n / 1000 for n, advice in enumerate(advices) if advice.mode == "driving")
     slowed = next(advice for advice in advices if advice.mode == "slowed")
     assert (slowed.reasons, slowed.cameras, slowed.speed_share) == (["fog"], ["front"], 0.25) and slowed.steering < 0.02
-    assert drive(LocalGuard(defaults.bundle_path, channels="bgr"), {"front": foggy}) == advices
+    assert drive(LocalGuard(load_settings(config), channels="bgr"), {"front": foggy}) == advices
     listening = {c.laddr.ip for c in services["bridge"].net_connections() if c.status == psutil.CONN_LISTEN}
     assert listening == {"127.0.0.1"}
 
@@ -82,11 +83,8 @@ def test_each_tick_gets_its_own_advice_and_one_process_gives_the_same(start, con
     ],
 )
 def test_every_colour_order_and_a_jpeg_give_the_same_advice(defaults, foggy, channels, convert):
-    expected = drive(LocalGuard(defaults.bundle_path, channels="bgr"), {"front": foggy[:30]})
-    assert (
-        drive(LocalGuard(defaults.bundle_path, channels=channels), {"front": list(map(convert, foggy[:30]))})
-        == expected
-    )
+    expected = drive(LocalGuard(UNSTEERED, channels="bgr"), {"front": foggy[:30]})
+    assert drive(LocalGuard(UNSTEERED, channels=channels), {"front": list(map(convert, foggy[:30]))}) == expected
 
 
 def test_without_an_answer_it_says_stop_and_it_reconnects_and_never_takes_an_old_answer(start, config, calm):
@@ -167,7 +165,7 @@ def test_cameras_and_vehicles_are_kept_apart_live_and_in_the_recording(start, co
 
 
 def test_one_process_takes_several_cameras_and_stops_for_a_silent_one(calm, defaults):
-    guard = LocalGuard(load_settings(bundle=defaults.bundle_path, cameras={"front": {}, "left": {}}), channels="bgr")
+    guard = LocalGuard(load_settings(steering={"run": "never"}, cameras={"front": {}, "left": {}}), channels="bgr")
     assert drive(guard, {"front": calm, "left": calm}, range(10))[-1].mode == "driving"
     (silent,) = drive(guard, {"front": calm}, [10])
     assert (silent.speed_share, silent.reasons, silent.cameras) == (0, ["no verdicts"], ["left"])
@@ -176,7 +174,7 @@ def test_one_process_takes_several_cameras_and_stops_for_a_silent_one(calm, defa
 
 
 def test_a_clock_that_stands_still_does_not_put_off_the_stop(foggy, defaults):
-    guard = LocalGuard(defaults.bundle_path, channels="bgr")
+    guard = LocalGuard(UNSTEERED, channels="bgr")
     assert modes(guard.step({"front": image}, 0, 10, 1.0) for image in foggy[:65])[-2:] == ["slowed", "stopped"]
 
 
@@ -244,7 +242,7 @@ def test_a_wrong_image_is_a_value_error(images):
 
 
 def test_steering_that_is_no_number_stops_the_vehicle(defaults, calm):
-    guard = LocalGuard(defaults.bundle_path, channels="bgr")
+    guard = LocalGuard(UNSTEERED, channels="bgr")
     drive(guard, {"front": calm}, range(10))
     advice = guard.step({"front": calm[10]}, float("nan"), 10, 0.5)
     assert (advice.speed_share, advice.steering) == (0, 0.009)

@@ -35,6 +35,7 @@ SERVICES = {
     "gateway",
     "health",
     "scene-monitor",
+    "steering-monitor",
     "controller",
     "supervisor",
     "bridge",
@@ -108,6 +109,8 @@ def test_only_alarms_and_verdicts_leave_the_gateway(demo):
         "alarm.ood",
         "alarm.objects",
         "alarm.health",
+        "steering.verdict",
+        "alarm.steering",
     }
 
 

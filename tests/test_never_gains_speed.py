@@ -9,7 +9,7 @@ from drivewatch.messages import Command, Frame, Steering, Verdict
 from drivewatch.monitoring import MonitorNode
 from drivewatch.settings import load_settings
 from drivewatch_controller.steering import OnnxController, SteeringNode
-from drivewatch_controller.supervisor import Supervisor
+from drivewatch_controller.supervisor import Supervisor, Watched
 from drivewatch_monitor.scene.monitor import SceneMonitor
 from drivewatch_services.live.runner import is_outdated
 from drivewatch_sim.bridge import Bridge
@@ -59,7 +59,7 @@ WELL = {"ticks": 45, "state": "clear", "stalled": set(), "killed": set(), "delay
 
 def simulate(phases):
     """The car's share of speed at each tick, and the true state of each frame with whether it was judged by then."""
-    car, supervisor = Pedal(), Supervisor(SETTINGS.supervisor, {"scene": 0.0})
+    car, supervisor = Pedal(), Supervisor(SETTINGS.supervisor, {"scene": Watched()})
     bridge, states, judged_at = Bridge(car, "run", TIMEOUT_S), [], {}
     queues = {name: [] for name in (*SERVICES, "bridge")}
 
@@ -91,7 +91,7 @@ def simulate(phases):
         for frame in (take("controller", phase, tick) or [])[-1:]:
             send([Steering(**frame.origin(), steering=0.1)], phase, tick)
         if "supervisor" in phase["killed"]:
-            supervisor = Supervisor(SETTINGS.supervisor, {"scene": 0.0})
+            supervisor = Supervisor(SETTINGS.supervisor, {"scene": Watched()})
         if (inbox := take("supervisor", phase, tick)) is not None:
             send(supervisor.step(inbox, now), phase, tick)
     return car.shares, states, judged_at
@@ -130,7 +130,7 @@ def test_a_command_to_stop_is_never_too_old_and_one_to_drive_is():
 
 
 def test_the_dead_man_brake_is_reported_by_the_bridge_and_then_by_the_supervisor():
-    bridge, supervisor = Bridge(Pedal(), "run", TIMEOUT_S), Supervisor(SETTINGS.supervisor, {"scene": 0.0})
+    bridge, supervisor = Bridge(Pedal(), "run", TIMEOUT_S), Supervisor(SETTINGS.supervisor, {"scene": Watched()})
     outbox = [published(bridge, [], 0.051 * tick) for tick in range(10)][-1]
     frame, report = outbox
     assert (report.mode, report.cause, report.dead_man) == ("stopped", "no commands", True)
@@ -146,7 +146,7 @@ def drive(bundle, conditions, end_s, seconds, restart=(), restart_s=7, fault=Non
     bridge = Bridge(EmbeddedWorld(scenario, CAMERA), "run", TIMEOUT_S)
     makers = {
         "monitor": lambda: MonitorNode(lambda _: SceneMonitor(bundle)),
-        "supervisor": lambda: Supervisor(SETTINGS.supervisor, {"scene": 0.0}),
+        "supervisor": lambda: Supervisor(SETTINGS.supervisor, {"scene": Watched()}),
     }
     nodes, controller = (
         {name: make() for name, make in makers.items()},

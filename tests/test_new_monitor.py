@@ -25,20 +25,19 @@ class SpeedMonitor(StreamMonitor):
         return MonitorVerdict(**frame.origin(), monitor=self.name, state="alarm" if fast else "clear", reasons=reasons)
 """
 ENTRY = 'monitor_entry("speed-monitor", "speed", lambda camera: __import__("toy").SpeedMonitor(), budget_ms=30),'
-ROW = 'Rule("speed", Action.STOP),'
+ROW = '[supervisor.policy.speed]\ndefault = "stop"\n'
 
 
 @pytest.fixture
-def with_toy(tmp_path, monkeypatch):
-    """Commands run on a copy of the source that has the two lines added."""
-    source = tmp_path / "source"
-    for package, file, before, line in [
-        ("pipeline/drivewatch_pipeline", "table.py", "    monitors = [\n", ENTRY),
-        ("controller/drivewatch_controller", "policy.py", "POLICY: tuple[Rule, ...] = (\n", ROW),
-    ]:
-        path = shutil.copytree(ROOT / package, source / package.partition("/")[2]) / file
-        assert path.read_text().count(before) == 1
-        path.write_text(path.read_text().replace(before, before + line + "\n"))
+def with_toy(tmp_path, monkeypatch, config):
+    """Commands run on a copy of the source that has the entry added, and with settings that have the row."""
+    source, before = tmp_path / "source", "    monitors = [\n"
+    path = shutil.copytree(ROOT / "pipeline/drivewatch_pipeline", source / "drivewatch_pipeline") / "table.py"
+    assert path.read_text().count(before) == 1
+    path.write_text(path.read_text().replace(before, before + ENTRY + "\n"))
+    (source / "settings.toml").write_text(ROW)
+    config.write_text(config.read_text() + ROW)
+    monkeypatch.setenv("DRIVEWATCH_CONFIG", str(source / "settings.toml"))
     (source / "toy.py").write_text(TOY)
     monkeypatch.setenv("PYTHONPATH", str(source))
 
@@ -62,14 +61,15 @@ def test_a_toy_monitor_is_live_supervised_watched_recorded_and_replayed(with_toy
         assert run.wait() == 0
     assert {"speed.verdict", "alarm.speed"} <= {message.topic for message in Recording(recording).messages()}
     assert "speed alarm: too fast (100%)" in cli("replay", recording).stdout
-    (trial, _) = json.loads(cli("evaluate", "--safety", 1, "--json").stdout)["safety"]["trials"]
+    (tmp_path / "road.toml").write_text("seconds = 6")
+    (trial,) = json.loads(cli("evaluate", tmp_path / "road.toml", "--closed-loop", "--json").stdout)["safety"]["trials"]
     assert trial["on"]["stops"] > 0 and trial["on"]["distance_m"] < trial["off"]["distance_m"] / 2
 
 
 @pytest.mark.parametrize(
     ("file", "right", "wrong", "said"),
     [
-        ("drivewatch_controller/policy.py", 'Rule("speed"', 'Rule("speed-monitor"', "no monitor has that name"),
+        ("settings.toml", "speed", "speed-monitor", "the monitors are speed, scene"),
         ("toy.py", 'name = "speed"', 'name = "pace"', "its class says 'pace'"),
         ("toy.py", "**frame.origin(), ", "", "frame.origin()"),
         ("toy.py", "fast = frame.speed_mps > 4", "return None", "the speed monitor gave no verdict"),

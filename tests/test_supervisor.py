@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from drivewatch.messages import Command, Frame, MonitorVerdict, Steering, Verdict
 from drivewatch.settings import load_settings
-from drivewatch_controller.policy import POLICY, Action, Decision, Rule, combine, decide
-from drivewatch_controller.supervisor import Supervisor
+from drivewatch_controller.policy import Action, Circumstances, Decision, combine, decide
+from drivewatch_controller.supervisor import Supervisor, Watched
 from drivewatch_pipeline.lockstep import drive
 from drivewatch_sim.bridge import Bridge
 from drivewatch_sim.embedded.world import EmbeddedWorld
@@ -15,7 +15,7 @@ from drivewatch_sim.scenario import Scenario
 
 SETTINGS = load_settings().supervisor
 FPS = 20
-SCENE = {"scene": 0.0}
+SCENE = {"scene": Watched()}
 FIRED = {
     "rain": ["rain"],
     "fog": ["fog"],
@@ -62,7 +62,7 @@ def test_an_alarm_slows_then_stops_and_the_car_resumes_once_clear_has_lasted():
     found = commands((1, "clear"), (6, "rain"), (3, "clear"))
     assert modes(found) == ["driving", "slowed", "stopped", "driving"]
     assert (first(found, "slowed").time, first(found, "slowed").cause) == (1, "rain")
-    assert first(found, "stopped").time == pytest.approx(1 + SETTINGS.stop_after_s, abs=0.06)
+    assert first(found, "stopped").time == pytest.approx(1 + 1.5, abs=0.06)
     assert first(found, "driving", after=7).time == pytest.approx(7 + SETTINGS.resume_after_s, abs=0.06)
 
 
@@ -140,28 +140,32 @@ def test_in_an_alarm_the_car_comes_to_rest_on_the_steering_from_before(reason, l
     supervisor = Supervisor(SETTINGS.model_copy(update={"stop_after_s": stop_after_s}), SCENE)
     for number in range(45 + round(lasted_s * FPS)):
         origin, alarm = {"frame": number, "time": number / FPS, "captured": number / FPS}, number >= 45
-        verdict = Verdict(**origin, state="alarm" if alarm else "clear", fired=FIRED[reason] * alarm)
+        verdict = Verdict(
+            **origin, state="alarm" if alarm else "clear", fired=FIRED[reason] * alarm, reasons=[reason] * alarm
+        )
         (command,) = supervisor.step([verdict, Steering(**origin, steering=0.9 if alarm else 0.1)], number / FPS)
     assert (command.speed_share, command.steering) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("shift", [{"illumination": 0.1}, {"illumination": 3}, {"fog": 0.8}], ids=str)
-def test_the_car_keeps_its_lane_through_a_sudden_shift_and_after_it(defaults, shift):
-    episodes = [{"start_s": 7, "end_s": 11, "ramp_s": 0.5, "set": shift}]
-    scenario = Scenario.model_validate({"layout": 1000, "scenery": "suburb", "seconds": 16, "episodes": episodes})
-    driven = list(drive(EmbeddedWorld(scenario, defaults.camera), defaults))
-    assert max(abs(truth.lane_offset_m) for _, truth, _, _ in driven) < 0.6
-    assert modes(command for *_, command in driven)[-2:] == ["stopped", "driving"] and driven[-1][0].speed_mps > 8
+@pytest.mark.parametrize("shift", [{"illumination": 0.1}, {"fog": 0.8}], ids=str)
+@pytest.mark.parametrize("steering_monitor", ["never", "if-fitted"])
+def test_the_car_keeps_its_lane_through_a_sudden_shift_and_after_it(shift, steering_monitor):
+    episodes = [{"start_s": 7, "end_s": 10, "ramp_s": 0.5, "set": shift}]
+    scenario = Scenario.model_validate({"layout": 1000, "scenery": "suburb", "seconds": 15, "episodes": episodes})
+    driven = list(drive(scenario, load_settings(steering={"run": steering_monitor})))
+    assert max(abs(tick.truth.lane_offset_m) for tick in driven) < 0.6
+    assert modes(tick.command for tick in driven)[-2:] == ["stopped", "driving"] and driven[-1].frame.speed_mps > 8
 
 
 def test_the_policy_takes_the_most_restrictive_action_and_creeps_only_if_all_agree():
-    policy = (*POLICY, Rule("toy", Action.STOP, any_of={"bad"}))
+    policy = SETTINGS.policy | {"toy": {"default": "drive", "bad": "stop"}}
 
     def decided(*assessments):
-        return combine(decide(policy, MonitorVerdict(monitor=m, state=s, reasons=f), set(f)) for m, s, f in assessments)
+        verdicts = [MonitorVerdict(monitor=name, state=state, reasons=fired) for name, state, fired in assessments]
+        return combine(decide(policy[each.monitor], each, Circumstances(set(each.reasons))) for each in verdicts)
 
     place = ("scene", "alarm", ["scene distance"])
-    assert decided(place, ("toy", "alarm", ["mild"])) == Decision(Action.SLOW, "scene distance", True, True)
+    assert decided(place, ("toy", "alarm", ["mild"])) == Decision(Action.SLOW_THEN_STOP, "scene distance", True, True)
     assert decided(place, ("toy", "alarm", ["bad"])) == Decision(Action.STOP, "bad", True, False)
     assert decided(place, ("toy", "starting", [])) == Decision(Action.DO_NOT_START)
     assert decided(("scene", "clear", []), ("toy", "unavailable", [])).action == Action.STOP

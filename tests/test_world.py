@@ -10,7 +10,7 @@ from drivewatch_sim.embedded.layout import Layout
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario, nominal_scenario
 from drivewatch_sim.simulator import Control
-from support import CAMERA, decoded, observe
+from support import decoded, observe
 
 SMALL = CameraSettings(width=160, height=90, fps=20)
 
@@ -58,6 +58,6 @@ def test_true_boxes_frame_the_pixels_that_cars_add():
 
 def test_dave2_keeps_its_lane_on_a_road_that_it_did_not_train_on(shipped, defaults):
     scenario = nominal_scenario(defaults.collect, 777)
-    truths = [truth for _, truth, _, _ in drive(EmbeddedWorld(scenario, CAMERA), defaults)]
+    truths = [tick.truth for tick in drive(scenario, defaults)]
     assert all(truth.in_lane for truth in truths)
     assert truths[-1].distance_m > 400

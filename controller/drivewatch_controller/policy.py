@@ -1,12 +1,17 @@
-"""The supervisor's policy: a table from what the monitors say to what the car should do."""
+"""The supervisor's policy: from what the monitors say, by the settings' table, to what the car should do."""
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from enum import IntEnum
 
-from drivewatch.manifest import REPEATED_IMAGE, ROAD, SCENE, STALE_IMAGE
+from drivewatch.manifest import DISAGREEMENT, LAG, ROAD, SCENE
 from drivewatch.messages import Assessment
-from drivewatch.topics import SCENE_MONITOR
+from drivewatch.settings import ANY_OTHER_REASON, Response
+from drivewatch.topics import SCENE_MONITOR, STEERING_MONITOR
+
+COVERED_LENS = "occlusion"
+CREEPS_OUT_OF = {SCENE_MONITOR: {SCENE, ROAD}, STEERING_MONITOR: {DISAGREEMENT, LAG}}
+"""The channels whose alarm can stay on just because the car stands. Any other can mean that the camera is at fault."""
 
 
 class Action(IntEnum):
@@ -14,38 +19,14 @@ class Action(IntEnum):
 
     DRIVE = 0
     SLOW = 1
-    """Slow down, and stop if the alarm lasts."""
-    DO_NOT_START = 2
-    STOP = 3
+    RELEASE = 2
+    """Drive slowly through an alarm that an operator has waived."""
+    SLOW_THEN_STOP = 3
+    DO_NOT_START = 4
+    STOP = 5
 
 
-@dataclass(frozen=True)
-class Rule:
-    """One row of the policy. It applies to a monitor's alarm, by the channels that have fired since that began."""
-
-    monitor: str
-    action: Action
-    any_of: Set[str] = frozenset()
-    """It applies only if one of these channels has fired."""
-    only: Set[str] = frozenset()
-    """It applies only if some of these channels have fired, and no others."""
-    may_creep: bool = False
-
-    def applies(self, fired: Set[str]) -> bool:
-        """Says whether the rule applies to an alarm in which these channels have fired."""
-        if self.any_of and fired.isdisjoint(self.any_of):
-            return False
-        return not self.only or (bool(fired) and fired <= self.only)
-
-
-# A monitor's first matching row counts. The car drives only while every monitor that has a row is heard from.
-POLICY: tuple[Rule, ...] = (
-    # The camera may no longer show the road.
-    Rule(SCENE_MONITOR, Action.STOP, any_of={"occlusion", REPEATED_IMAGE, STALE_IMAGE}),
-    # An unfamiliar place stays unfamiliar while the car stands in it. Any other channel can mean a camera fault.
-    Rule(SCENE_MONITOR, Action.SLOW, only={SCENE, ROAD}, may_creep=True),
-    Rule(SCENE_MONITOR, Action.SLOW),
-)
+ACTIONS: dict[Response, Action] = {"drive": Action.DRIVE, "slow": Action.SLOW, "stop": Action.STOP}
 
 
 @dataclass(frozen=True)
@@ -59,17 +40,40 @@ class Decision:
     may_creep: bool = False
 
 
-def decide(policy: Iterable[Rule], assessment: Assessment, fired: Set[str]) -> Decision:
-    """Looks one assessment up in the policy. `fired` has every channel that has fired in its present alarm."""
+@dataclass(frozen=True)
+class Circumstances:
+    """What a decision depends on, beside the assessment itself."""
+
+    fired: Set[str] = frozenset()
+    """Every channel that has fired in the monitor's present alarm."""
+    vouched: bool = False
+    """The steering monitor can judge the steering in this scene, and would say so if it were at risk."""
+    waived: Set[str] = frozenset()
+    """During a release: the reasons that this monitor gave when it began."""
+
+
+def decide(row: Mapping[str, Response], assessment: Assessment, given: Circumstances) -> Decision:
+    """Looks an assessment up in its monitor's row of the policy."""
     if assessment.state == "unavailable":
         return Decision(Action.STOP, "verdicts unavailable")
     if assessment.state == "starting":
         return Decision(Action.DO_NOT_START)
-    if assessment.alarm:
-        for rule in policy:
-            if rule.monitor == assessment.monitor and rule.applies(fired):
-                return Decision(rule.action, ", ".join(assessment.reasons), True, rule.may_creep)
-    return Decision(Action.DRIVE)
+    if not assessment.alarm:
+        return Decision(Action.DRIVE)
+    actions = {reason: ACTIONS[row.get(reason, row[ANY_OTHER_REASON])] for reason in assessment.reasons}
+    action = max(actions.values(), default=ACTIONS[row[ANY_OTHER_REASON]])
+    if action == Action.DRIVE:
+        return Decision(action)
+    cause = ", ".join(assessment.reasons)
+    if given.waived and all(actions[reason] < Action.STOP for reason in actions.keys() - given.waived):
+        return Decision(Action.RELEASE, cause, alarm=True)
+    is_scene = assessment.monitor == SCENE_MONITOR
+    if action == Action.SLOW and is_scene and not given.vouched:
+        action = Action.STOP if COVERED_LENS in given.fired else Action.SLOW_THEN_STOP
+    standstill_holds_it = bool(given.fired) and given.fired <= CREEPS_OUT_OF.get(assessment.monitor, set())
+    # A reason for which the user wants a stop keeps the car standing, unless it is the steering monitor's.
+    may_creep = action == Action.SLOW or (standstill_holds_it and not (is_scene and action == Action.STOP))
+    return Decision(action, cause, alarm=True, may_creep=may_creep)
 
 
 def combine(decisions: Iterable[Decision]) -> Decision:

@@ -1,7 +1,7 @@
 """The controller as a node: a steering value for each frame of the main camera."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from drivewatch.bundle import Bundle
@@ -41,8 +41,15 @@ def require_controller(bundle: Bundle) -> None:
 class SteeringNode(Node):
     """Answers frames with a controller's steering. Without a controller it answers none."""
 
-    def __init__(self, controller: Controller | None, size: Size, camera: str = DEFAULT_CAMERA) -> None:
-        self.controller, self.size, self.camera = controller, size, camera
+    def __init__(
+        self,
+        controller: Controller | None,
+        size: Size,
+        camera: str = DEFAULT_CAMERA,
+        damage: Callable[[Frame, float], float] | None = None,
+    ) -> None:
+        """`damage` changes each steering value, for a scenario that scripts a faulty controller."""
+        self.controller, self.size, self.camera, self.damage = controller, size, camera, damage
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         """Steers each frame. One that it cannot read gets no answer, so the supervisor stops the car."""
@@ -56,5 +63,6 @@ class SteeringNode(Node):
                     continue
                 self.problem = "" if math.isfinite(steering) else "the steering network's output is not finite"
                 if not self.problem:
+                    steering = self.damage(frame, steering) if self.damage else steering
                     outbox.append(Steering(**frame.origin(), steering=max(-1.0, min(1.0, steering))))
         return outbox

@@ -12,7 +12,7 @@ KEPT_FRAMES = 240
 class SteeringHold:
     """Keeps the recent steering values that can be trusted, for the car to come to rest on.
 
-    A frame's steering is trusted only if that frame's own verdict is `clear`. Either may arrive first.
+    A frame's steering is trusted only if that frame's own verdict allows it. Either may arrive first.
     """
 
     def __init__(self) -> None:

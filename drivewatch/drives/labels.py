@@ -75,5 +75,6 @@ def labelled(image: Image, index: int, time: float, rows: dict[int, Row]) -> Sam
     """Returns the sample for an image, with its row of labels if it has one."""
     row = rows.get(index) or Row(frame=index)
     frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=b"", speed_mps=row.speed_mps)
+    frame.applied_steering = frame.requested_steering = row.steering
     shift = None if row.shift is None else row.shift.lower().replace("+", " ").replace(",", " ").split()
     return Sample(frame, row.steering, row.factors, shift, image=image)

@@ -13,6 +13,8 @@ from drivewatch.settings import Settings
 from drivewatch.topics import SCENE_MONITOR
 from drivewatch_evaluation.lane_keeping import LaneKeeping
 from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilder
+from drivewatch_evaluation.safety.plan import NOMINAL, Planned
+from drivewatch_evaluation.safety.trials import Outcome, Trial, finish_trial
 from drivewatch_evaluation.scoring import Case, score_case
 from drivewatch_pipeline.lockstep import LockStep, drive, monitor_specs
 from drivewatch_pipeline.sources import bundle_for, first_sample
@@ -30,6 +32,7 @@ class Result:
     case: Case
     report: DriveReport
     lane_keeping: LaneKeeping | None = None
+    trial: Trial | None = None
 
 
 def _judge(settings: Settings, samples: Iterable[Sample]) -> Judged:
@@ -85,16 +88,20 @@ def scenario_case(settings: Settings, name: str, scenario: Scenario, illustrated
     return _score(name, load_bundle(settings.bundle_path), _judge(settings, samples), illustrated)
 
 
-def nominal_case(settings: Settings, scenario: Scenario, illustrated: bool) -> Result:
-    """Scores a nominal drive. A steering network steers if there is one, as in a live run."""
+def nominal_case(settings: Settings, scenario: Scenario, as_trial: bool, illustrated: bool) -> Result:
+    """Scores a nominal drive. A steering network steers if there is one, as in a live run.
+
+    With `as_trial`, the drive also counts as a nominal scenario of the safety trial.
+    """
     bundle, name = load_bundle(settings.bundle_path), f"nominal, layout {scenario.layout}"
     if bundle.controller is None and not settings.controller.is_users:
         return scenario_case(settings, name, scenario, illustrated)
-    keeping = LaneKeeping()
+    keeping, off = LaneKeeping(), Outcome()
 
     def judged() -> Judged:
-        for tick in drive(EmbeddedWorld(scenario, settings.camera), settings, supervised=False):
+        for tick in off.follow(drive(scenario, settings, supervised=False), settings.camera.fps):
             keeping.note(tick.truth, settings.camera.fps)
             yield Sample(tick.frame, shift=tick.truth.shift), tick.verdict
 
-    return replace(_score(name, bundle, judged(), illustrated), lane_keeping=keeping)
+    result = replace(_score(name, bundle, judged(), illustrated), lane_keeping=keeping)
+    return replace(result, trial=finish_trial(settings, Planned(NOMINAL, scenario), off)) if as_trial else result

@@ -13,18 +13,20 @@ from drivewatch.errors import UserError
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch.settings import MOST_COLLECTED_HOURS, Settings, given_settings
 from drivewatch_controller.steering import require_controller
-from drivewatch_evaluation import safety as trials
 from drivewatch_evaluation import scoring
 from drivewatch_evaluation.cases import Result, drive_cases, nominal_case, scenario_case
 from drivewatch_evaluation.lane_keeping import LaneKeeping
 from drivewatch_evaluation.replay import check_outputs
 from drivewatch_evaluation.results import Evaluation
+from drivewatch_evaluation.safety import totals
+from drivewatch_evaluation.safety.plan import Planned, plan
+from drivewatch_evaluation.safety.trials import run_trial
 from drivewatch_evaluation.tables import describe
 from drivewatch_evaluation.text import as_text
 from drivewatch_pipeline.outputs import PathLike
 from drivewatch_pipeline.sources import simulator_bundle
 from drivewatch_pipeline.workers import workers_at
-from drivewatch_sim.scenario import load_scenario, nominal_scenario, shipped_scenarios
+from drivewatch_sim.scenario import Scenario, load_scenario, nominal_scenario, shipped_scenarios
 
 log = logging.getLogger(__name__)
 NOMINAL_DRIVE_S = 150.0
@@ -41,6 +43,7 @@ def evaluate(
     nominal: bool = False,
     nominal_hours: float = 0.0,
     safety: int = 0,
+    closed_loop: bool = False,
     seed: int = FIRST_LAYOUT,
     camera: str = "",
     fps: float = DEFAULT_FPS,
@@ -61,39 +64,47 @@ def evaluate(
         raise UserError(f"--nominal-hours is from 0 to {MOST_COLLECTED_HOURS}, and --safety from 0 to {MOST_TRIALS}")
     scenarios = [n for n in names if n.endswith(".toml") or (n in shipped_scenarios() and not Path(n).exists())]
     drives = [Path(name) for name in names if name not in scenarios]
+    if closed_loop and (drives or not scenarios):
+        raise UserError("--closed-loop drives scenarios: name some, and no recorded drives")
     check_outputs(drives, settings, page, None, replace)
     settings = settings.for_one_camera(camera or settings.main_camera)
     for_drives = settings.model_copy(deep=True)
     for_drives.source.camera, for_drives.camera.fps = camera, check_fps(fps)
     simulates = scenarios or nominal_hours or safety
     bundle = simulator_bundle(settings, "embedded") if simulates else load_bundle(settings.bundle_path)
-    if safety and not settings.controller.is_users:
+    if (safety or closed_loop) and not settings.controller.is_users:
         require_controller(bundle)
     for note in passed_over(drives):
         log.warning("%s", note)
 
-    nominal_jobs = _nominal_jobs(settings, nominal_hours, seed)
+    nominal_jobs = _nominal_jobs(settings, nominal_hours, seed, as_trials=safety > 0)
+    loaded = {name: _finite_scenario(name, bundle) for name in scenarios}
     jobs: Jobs = {
         str(path): partial(drive_cases, for_drives, path.absolute(), str(path), nominal) for path in drive_paths(drives)
     }
-    jobs |= _scenario_jobs(settings, bundle, scenarios) | nominal_jobs
+    planned = plan(settings, safety, seed + len(nominal_jobs))
+    if closed_loop:
+        planned += [Planned(f"scenario {name}", scenario) for name, scenario in loaded.items()]
+    else:
+        jobs |= {name: partial(scenario_case, settings, name, scenario) for name, scenario in loaded.items()}
+    jobs |= nominal_jobs
     with workers_at(cluster, track) as workers:
         outcomes = workers.attempt([partial(job, page is not None) for job in jobs.values()], "Judging drives")
-        planned = trials.plan(settings, safety, seed + len(nominal_jobs))
-        driven = workers.run([partial(trials.run_trial, settings, *each) for each in planned], "Safety scenarios")
+        driven = workers.run([partial(run_trial, settings, each) for each in planned], "Safety scenarios")
 
     results: list[Result] = []
     for outcome in outcomes:
         if not isinstance(outcome, UserError):
             results += outcome if isinstance(outcome, list) else [outcome]
     lane_keepings = [result.lane_keeping for result in results if result.lane_keeping]
+    driven += [result.trial for result in results if result.trial]
     rates = bundle.manifest.scene.false_alarms
     budget = rates.budget_per_hour if rates else None
     evaluation = Evaluation(
         budget_per_hour=budget,
         alarms=scoring.total([result.case for result in results], budget) if results else None,
         lane_keeping=LaneKeeping.total(lane_keepings) if lane_keepings else None,
-        safety=trials.total(driven) if driven else None,
+        safety=totals.total(driven) if driven else None,
         failures=[each.naming(name) for name, each in zip(jobs, outcomes, strict=True) if isinstance(each, UserError)],
     )
     if page and (text := as_text(describe(evaluation))):
@@ -103,18 +114,19 @@ def evaluate(
     return evaluation
 
 
-def _scenario_jobs(settings: Settings, bundle: Bundle, names: list[str]) -> Jobs:
-    jobs: Jobs = {}
-    for name in names:
-        scenario = load_scenario(name, bundle.manifest.scene.factors)
-        if (seconds := scenario.seconds or scenario.repeat_s) is None:
-            raise UserError(f"the scenario {name} never ends; give it `seconds`")
-        jobs[name] = partial(scenario_case, settings, name, scenario.model_copy(update={"seconds": seconds}))
-    return jobs
+def _finite_scenario(name: str, bundle: Bundle) -> Scenario:
+    """Loads a scenario. One that repeats ends after its first round."""
+    scenario = load_scenario(name, bundle.manifest.scene.factors)
+    if (seconds := scenario.seconds or scenario.repeat_s) is None:
+        raise UserError(f"the scenario {name} never ends; give it `seconds`")
+    return scenario.model_copy(update={"seconds": seconds})
 
 
-def _nominal_jobs(settings: Settings, hours: float, first_seed: int) -> Jobs:
+def _nominal_jobs(settings: Settings, hours: float, first_seed: int, as_trials: bool) -> Jobs:
     """Returns jobs for nominal drives of equal length that add up to `hours`."""
     count = math.ceil(hours * 3600 / NOMINAL_DRIVE_S)
     collect = settings.collect.model_copy(update={"seed": first_seed, "seconds": hours * 3600 / max(1, count)})
-    return {f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n)) for n in range(count)}
+    return {
+        f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n), as_trials)
+        for n in range(count)
+    }

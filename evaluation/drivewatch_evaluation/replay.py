@@ -21,7 +21,7 @@ from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilde
 from drivewatch_evaluation.reports.export import write_alarms
 from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from drivewatch_pipeline.outputs import PathLike, as_paths, check_output
-from drivewatch_pipeline.sources import bundle_for, first_sample
+from drivewatch_pipeline.sources import bundle_for, first_sample, settings_for
 from drivewatch_pipeline.workers import workers_at
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ class Replay:
         self.drive, self.name, self.options = open_drive(path, settings.camera.fps, camera), name, options
         self.builders: dict[Stream, ReportBuilder] = {}
         self._builder_for(first_sample(self.drive))
-        self.runner, self.as_run = LockStep(monitor_specs(settings, options.monitors)), None
+        self.runner, self.as_run = LockStep(monitor_specs(settings_for(self.drive, settings), options.monitors)), None
         if options.as_run:
             if not isinstance(self.drive, RecordedDrive):
                 raise UserError(f"--as-run needs the .mcap recording of a live run, and {name} is none")

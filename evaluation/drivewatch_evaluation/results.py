@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from drivewatch_evaluation.lane_keeping import LaneKeeping
-from drivewatch_evaluation.safety import Safety
+from drivewatch_evaluation.safety.totals import Safety
 from drivewatch_evaluation.scoring import Scores
 
 

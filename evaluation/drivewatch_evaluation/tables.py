@@ -3,8 +3,8 @@
 from rich.table import Table
 
 from drivewatch_evaluation.results import Evaluation
-from drivewatch_evaluation.safety import Safety
-from drivewatch_evaluation.scoring import Scores, median
+from drivewatch_evaluation.safety.tables import describe_safety
+from drivewatch_evaluation.scoring import Scores
 from drivewatch_evaluation.text import formatted, table
 
 BUDGET_RESULTS = {
@@ -22,7 +22,7 @@ def describe(result: Evaluation) -> list[str | Table]:
             f"The controller drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
             f"{keeping.departures} lane departures, at most {keeping.largest_offset_m:.2f} m off centre."
         )
-    return parts + (_safety(result.safety) if result.safety else [])
+    return parts + (describe_safety(result.safety) if result.safety else [])
 
 
 def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
@@ -61,23 +61,3 @@ def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
             "Named: " + ", ".join(f"{number} {name}" for number, name in zip(numbers, named, strict=True)) + ".",
         ]
     return parts
-
-
-def _safety(safety: Safety) -> list[str | Table]:
-    rows: list[list[object]] = []
-    for kind in dict.fromkeys(trial.kind for trial in safety.trials):
-        trials = [trial for trial in safety.trials if trial.kind == kind]
-        off = sum(trial.off.departure_s is not None for trial in trials)
-        on = sum(trial.on.departure_s is not None for trial in trials)
-        warning = formatted(median(trial.off.warning_s for trial in trials), ".1f")
-        rows.append([kind, len(trials), off, on, warning, sum(trial.on.stops for trial in trials)])
-    return [
-        table(["scenario", "runs", "departures off", "departures on", "warning (s)", "stops"], rows),
-        f"Lane departures in {safety.scenarios} worsening scenarios: {safety.departures_off} with the supervisor off, "
-        f"{safety.departures_on} with it on; {safety.prevented} prevented.",
-        f"An alarm preceded {safety.preceded_by_alarm} of the {safety.departures_off}, by a median of "
-        f"{formatted(safety.median_warning_s, '.1f')} s and at least {formatted(safety.least_warning_s, '.1f')} s.",
-        f"Needless stops: {safety.needless_stops} in worsening scenarios that the car would have survived, "
-        f"{safety.nominal_stops} in {safety.nominal_scenarios} nominal ones.",
-        f"Distance kept in the nominal scenarios: {formatted(safety.nominal_distance_kept, '.1%')}.",
-    ]

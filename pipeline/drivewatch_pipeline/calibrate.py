@@ -12,6 +12,7 @@ from drivewatch.manifest import Manifest
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch_monitor.scene.calibration import check_budget
 from drivewatch_monitor.scene.recalibration import AcceptedAlarm, NominalStretch, recalibrate
+from drivewatch_monitor.steering.calibration import read_steered, recalibrate_steering
 from drivewatch_pipeline.outputs import PathLike, as_paths, refuse_input
 
 log = logging.getLogger(__name__)
@@ -52,6 +53,11 @@ def calibrate_bundle(
     refuse_input(out, [folder, *(each.drive.path for each in footage)])
     check_destination(out, replace, objects_from=folder)
     calibrated, accepted = recalibrate(loaded, footage, false_alarms_per_hour, track)
+    if calibrated.manifest.steering:
+        rates, size = calibrated.manifest.scene.false_alarms, loaded.manifest.camera
+        assert rates and rates.budget_per_hour
+        steered = (read_steered(each.drive, each.samples(), size) for each in footage)
+        calibrated = recalibrate_steering(calibrated, steered, rates.budget_per_hour)
     save_bundle(calibrated, out, replace, objects_from=folder)
     for each in footage:
         for note in each.drive.notes:

@@ -1,4 +1,4 @@
-"""Fitting a bundle on nominal drives: the scene monitor, and DAVE-II if it is asked for."""
+"""Fitting a bundle on nominal drives: the scene monitor, and on request the steering monitor and DAVE-II."""
 
 import logging
 import re
@@ -12,7 +12,7 @@ from drivewatch.drives import DEFAULT_FPS, open_drives
 from drivewatch.drives.paths import passed_over
 from drivewatch.errors import UserError
 from drivewatch.images import Image
-from drivewatch.manifest import RESERVED_NAMES, ControllerTraining, FittedDrive, Manifest, Method, Region
+from drivewatch.manifest import RESERVED_NAMES, ControllerTraining, FittedDrive, Manifest, Method, Region, SteeringPart
 from drivewatch.models import Network
 from drivewatch.nominal_sheet import make_sheet
 from drivewatch.progress import ProgressBar, no_progress
@@ -33,6 +33,7 @@ def fit_bundle(
     out: PathLike,
     *,
     controller: bool = False,
+    steering: bool = False,
     method: Method = "default",
     false_alarms_per_hour: float | None = None,
     examples: Iterable[tuple[str, PathLike]] = (),
@@ -84,12 +85,14 @@ def fit_bundle(
     footage, files, training = Footage(nominal, seed, track), {}, None
     if controller:  # first, so that missing labels are found out before the longer wait
         training, files[CONTROLLER_MODEL] = _fit_controller(footage, steps)
+    budget = false_alarms_per_hour or BUDGET_PER_HOUR
+    steering_part = _fit_steering(footage, files, budget, steps, required=steering) if steering or controller else None
     if method == "paper":
         with workers_at(cluster) as workers:
             search = paper.FULL_SEARCH if full_search else paper.SMALL_SEARCH
             scene = paper.fit_paper(footage, workers.call, encoder_size or paper.SIZE, search, steps or paper.STEPS)
     else:
-        budget, example_clips = false_alarms_per_hour or BUDGET_PER_HOUR, [ExampleClip(*each) for each in clips]
+        example_clips = [ExampleClip(*each) for each in clips]
         scene = default.fit_default(footage, budget, steps or default.STEPS, example_clips, masks)
     files[NOMINAL_SHEET] = make_sheet(footage.thumbnails)
     manifest = Manifest(
@@ -102,6 +105,7 @@ def fit_bundle(
         factor_ranges=footage.factor_ranges,
         scene=scene.scene,
         controller=training,
+        steering=steering_part,
     )
     save_bundle(Bundle(manifest, files | scene.files), out, replace)
     for drive in all_drives:
@@ -142,6 +146,26 @@ def _fit_controller(footage: Footage, steps: int | None) -> tuple[ControllerTrai
     network = Network(model)
     error = np.mean([abs(network(image)[0] - label) for image, label in zip(inputs, labels, strict=True)])
     return ControllerTraining(steps=steps, held_out_error=float(error)), model
+
+
+def _fit_steering(
+    footage: Footage, files: dict[str, bytes], budget: float, steps: int | None, required: bool
+) -> SteeringPart | None:
+    """Fits the steering monitor and adds its files. Returns None if it could raise no alarm."""
+    from drivewatch_monitor.training.steering import fit, network
+
+    try:
+        part, its_files = fit.fit_steering(footage, budget, steps or network.STEPS)
+    except fit.NoSteering as error:
+        if required:
+            raise
+        log.warning("The bundle gets no steering monitor: %s.", error)
+        return None
+    if not part.channels:
+        log.warning("The bundle gets no steering monitor: on these drives, none of its checks can keep the budget.")
+        return None
+    files.update(its_files)
+    return part
 
 
 def _steering_labels(frames: list[TrainingFrame]) -> tuple[list[Image], list[float]]:

@@ -9,11 +9,11 @@ from drivewatch.drives import Sample
 from drivewatch.errors import UserError
 from drivewatch.messages import Command, Frame, Message, MonitorVerdict, Truth, Verdict
 from drivewatch.node import Node, NodeSpec, Sender
-from drivewatch.settings import Settings
+from drivewatch.settings import ANY_OTHER_REASON, Settings
 from drivewatch.topics import FRAME, SCENE_MONITOR
 from drivewatch_pipeline.table import BRIDGE, node_table
 from drivewatch_sim.bridge import Bridge
-from drivewatch_sim.simulator import Simulator
+from drivewatch_sim.scenario import Scenario
 
 
 @dataclass
@@ -70,9 +70,9 @@ def monitor_specs(settings: Settings, only: Collection[str] | None = None) -> li
     return [spec for spec in monitors if only is None or spec.monitor in only]
 
 
-def closed_loop_specs(settings: Settings) -> list[NodeSpec]:
+def closed_loop_specs(settings: Settings, scenario: Scenario | None = None) -> list[NodeSpec]:
     """Returns the entries of the scene monitor, and of every node that a command depends on."""
-    table = [spec for spec in node_table(settings) if spec.enabled]
+    table = [spec for spec in node_table(settings, scenario) if spec.enabled]
     needed = {topic for spec in table for topic in spec.inputs}
     return [spec for spec in table if spec.name != BRIDGE and (spec.answer in needed or spec.monitor == SCENE_MONITOR)]
 
@@ -84,16 +84,24 @@ class Tick(NamedTuple):
     truth: Truth
     verdict: Verdict
     command: Command
+    verdicts: list[MonitorVerdict]
+    """Those of all monitors."""
 
 
-def drive(simulator: Simulator, settings: Settings, supervised: bool = True) -> Iterator[Tick]:
+def drive(scenario: Scenario, settings: Settings, supervised: bool = True) -> Iterator[Tick]:
     """Drives the embedded world in closed loop, with the bridge and every node that its commands depend on.
 
-    Unless it is `supervised`, the scene monitor only watches, and the car holds its speed.
+    Each command takes effect a frame late, as if its answer had taken that long. Unless it is `supervised`, the policy
+    is to drive through every alarm, so the two kinds of drive are the same until the first one.
     """
+    from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import
+
     settings = settings.for_one_camera(settings.main_camera)
-    settings.source.kind, settings.supervisor.enabled = "embedded", supervised
-    runner = LockStep(closed_loop_specs(settings))
+    settings.source.kind, settings.supervisor.enabled = "embedded", True
+    if not supervised:
+        settings.supervisor.policy = {monitor: {ANY_OTHER_REASON: "drive"} for monitor in settings.supervisor.policy}
+    runner = LockStep(closed_loop_specs(settings, scenario))
+    simulator = EmbeddedWorld(scenario, settings.camera, latency_frames=1)
     bridge, now = Bridge(simulator, "lockstep", settings.supervisor.timeout_s), 0.0
     answers: Sequence[Message] = []
     while observed := bridge.step(answers, now):
@@ -102,9 +110,9 @@ def drive(simulator: Simulator, settings: Settings, supervised: bool = True) -> 
         frame.captured = frame.time
         bridge.published(frame)
         answers = runner.publish([frame], frame.time)
-        verdict = next(message for message in answers if isinstance(message, Verdict))
+        verdicts = [message for message in answers if isinstance(message, MonitorVerdict)]
         command = next((message for message in answers if isinstance(message, Command)), None)
         if command is None:
             raise UserError("; ".join(running.node.problem for running in runner.nodes if running.node.problem))
-        yield Tick(frame, truth, verdict, command)
+        yield Tick(frame, truth, next(each for each in verdicts if isinstance(each, Verdict)), command, verdicts)
         now = bridge.due

@@ -3,12 +3,15 @@
 import logging
 import secrets
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import Drive, Sample, open_drive
+from drivewatch.drives.recorded import RecordedDrive
 from drivewatch.errors import UserError
 from drivewatch.images import check_shape, decode_as
+from drivewatch.manifest import STEERING_MODEL
 from drivewatch.node import Node
 from drivewatch.settings import SIMULATORS, Settings
 from drivewatch_pipeline.extras import require_extra
@@ -18,6 +21,8 @@ from drivewatch_sim.scenario import Scenario, load_scenario
 from drivewatch_sim.simulator import Simulator
 
 log = logging.getLogger(__name__)
+FRAMES_BEFORE_STEERING = 100
+"""A live run's first frames come before any steering."""
 
 
 def open_bridge(settings: Settings) -> Node:
@@ -161,3 +166,14 @@ def bundle_for(drive: Drive, settings: Settings, first: Sample | None = None) ->
     except ValueError as error:
         raise UserError(f"{drive.path}: {error}") from error
     return bundle
+
+
+def settings_for(drive: Drive, settings: Settings) -> Settings:
+    """Returns the settings for replaying a drive: without the steering monitor, unless the drive has steering."""
+    fitted = (settings.bundle_of(settings.main_camera) / STEERING_MODEL).is_file()
+    if settings.steering.run == "if-fitted" and fitted:
+        firsts = islice(drive.samples(), FRAMES_BEFORE_STEERING if isinstance(drive, RecordedDrive) else 1)
+        if all(sample.header.requested_steering is None for sample in firsts):
+            settings = settings.model_copy(deep=True)
+            settings.steering.run = "never"
+    return settings

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from drivewatch.errors import UserError
-from drivewatch.manifest import OBJECTS
+from drivewatch.manifest import OBJECTS, STEERING_MODEL
 from drivewatch.messages import DEFAULT_CAMERA
 from drivewatch.monitoring import IdleMonitor, MonitorNode, StreamMonitor
 from drivewatch.node import Node, NodeSpec, every_camera
@@ -21,13 +21,17 @@ from drivewatch.topics import (
     COMMAND,
     FRAME,
     OBJECT_MONITOR,
+    RELEASE,
     SCENE_MONITOR,
     STEERING,
+    STEERING_MONITOR,
     TRUTH,
     alarm_topic,
     verdict_topic,
 )
-from drivewatch_controller.policy import POLICY
+
+if TYPE_CHECKING:
+    from drivewatch_sim.scenario import Scenario
 
 BRIDGE = "bridge"
 CARLA_CLEAN_UP_S = 8.0
@@ -35,8 +39,11 @@ BUDGETS_TO_ANSWER = 4
 """A node with a rate of its own may take this many times its budget for one frame."""
 
 
-def node_table(settings: Settings) -> list[NodeSpec]:
-    """Returns every node, enabled or not, in the order in which a frame passes through them."""
+def node_table(settings: Settings, scenario: "Scenario | None" = None) -> list[NodeSpec]:
+    """Returns every node, enabled or not, in the order in which a frame passes through them.
+
+    `scenario` stands for the one that the settings name.
+    """
     objects, kind = settings.objects, settings.source.kind
     object_cameras = [camera for camera in settings.camera_names if _checks_objects_on(settings, camera)]
     monitors = [
@@ -49,6 +56,14 @@ def node_table(settings: Settings) -> list[NodeSpec]:
             priority="verdict",
         ),
         monitor_entry(
+            "steering-monitor",
+            STEERING_MONITOR,
+            _steering_monitors(settings),
+            30,
+            cameras=[settings.main_camera] if _checks_steering(settings) else [],
+            judges=settings.main_camera.__eq__ if settings.cameras else every_camera,
+        ),
+        monitor_entry(
             "object-checker",
             OBJECT_MONITOR,
             _object_checkers(settings),
@@ -59,10 +74,11 @@ def node_table(settings: Settings) -> list[NodeSpec]:
             judges=object_cameras.__contains__ if settings.cameras else every_camera,
         ),
     ]
-    if unknown := sorted({rule.monitor for rule in POLICY} - {spec.monitor for spec in monitors}):
-        raise UserError(f"the policy has a rule for '{unknown[0]}', and no monitor has that name")
-    in_policy = {rule.monitor for rule in POLICY} if settings.supervisor.enabled else set()
-    supervised = [spec for spec in monitors if spec.enabled and spec.monitor in in_policy]
+    policy = settings.supervisor.policy
+    if unknown := sorted(policy.keys() - {spec.monitor for spec in monitors}):
+        names = ", ".join(spec.monitor for spec in monitors)
+        raise UserError(f"unknown key 'supervisor.policy.{unknown[0]}'; the monitors are {names}")
+    supervised = [spec for spec in monitors if spec.enabled and spec.monitor in policy and settings.supervisor.enabled]
     verdicts, steers = tuple(spec.answer for spec in supervised), kind in SIMULATORS
     table = [
         NodeSpec(
@@ -77,7 +93,7 @@ def node_table(settings: Settings) -> list[NodeSpec]:
         *monitors,
         NodeSpec(
             "controller",
-            partial(_controller, settings),
+            partial(_controller, settings, scenario),
             inputs=(FRAME,),
             outputs=(STEERING,),
             answer=STEERING,
@@ -87,7 +103,7 @@ def node_table(settings: Settings) -> list[NodeSpec]:
         NodeSpec(
             "supervisor",
             partial(_supervisor, settings, supervised),
-            inputs=(FRAME, STEERING, *verdicts),
+            inputs=(FRAME, STEERING, RELEASE, *verdicts),
             outputs=(COMMAND,),
             answer=COMMAND,
             budget_ms=50,
@@ -154,6 +170,12 @@ def _checks_objects_on(settings: Settings, camera: str) -> bool:
     return settings.objects.run == "always" or (settings.objects.run == "if-fitted" and fitted)
 
 
+def _checks_steering(settings: Settings) -> bool:
+    fitted = (settings.bundle_of(settings.main_camera) / STEERING_MODEL).is_file()
+    run = settings.steering.run
+    return run == "always" or (run == "if-fitted" and fitted and settings.source.kind != "ros2")
+
+
 def _bridge(settings: Settings) -> Node:
     from drivewatch_pipeline.sources import open_bridge
 
@@ -175,6 +197,22 @@ def _scene_monitors(settings: Settings) -> Callable[[str], StreamMonitor]:
     return lambda camera: load(settings.bundle_of(camera)).twin()
 
 
+def _steering_monitors(settings: Settings) -> Callable[[str], StreamMonitor]:
+    """Returns a maker of steering monitors, which share the main camera's models."""
+
+    @cache
+    def load() -> StreamMonitor:
+        from drivewatch.bundle import load_bundle
+        from drivewatch_monitor.steering.monitor import SteeringMonitor
+
+        folder = settings.bundle_of(settings.main_camera)
+        if not (folder / STEERING_MODEL).is_file():
+            return IdleMonitor(STEERING_MONITOR, "the bundle has no steering monitor; fit it with --steering")
+        return SteeringMonitor(load_bundle(folder), settings.device)
+
+    return lambda _: load().twin()
+
+
 def _object_checkers(settings: Settings) -> Callable[[str], StreamMonitor]:
     """Returns a maker of object checkers. Those of one camera, on several vehicles, share its models."""
 
@@ -187,24 +225,29 @@ def _object_checkers(settings: Settings) -> Callable[[str], StreamMonitor]:
     return lambda camera: load(camera).twin()
 
 
-def _controller(settings: Settings) -> Node:
+def _controller(settings: Settings, scenario: "Scenario | None") -> Node:
     from drivewatch.bundle import load_bundle
     from drivewatch_controller.steering import OnnxController, SteeringNode, require_controller
     from drivewatch_controller.user_controllers import open_user_controller
+    from drivewatch_sim.scenario import STEERING_FAULTS, read_scenario
+    from drivewatch_sim.steering_faults import SteeringFaults
 
-    camera = settings.main_camera
+    camera, scenario = settings.main_camera, scenario or read_scenario(settings.source.scenario)
+    damage = SteeringFaults(scenario, settings.camera.fps) if STEERING_FAULTS & scenario.scripted else None
     if settings.controller.is_users:
         size = (settings.camera.width, settings.camera.height)
-        return SteeringNode(open_user_controller(settings.controller, size, settings.device), size, camera)
+        return SteeringNode(open_user_controller(settings.controller, size, settings.device), size, camera, damage)
     bundle = load_bundle(settings.bundle_of(camera))
     if settings.source.kind != "carla":  # there, the bridge can watch without steering
         require_controller(bundle)
     controller = OnnxController(bundle.controller, settings.device) if bundle.controller else None
-    return SteeringNode(controller, bundle.manifest.camera, camera)
+    return SteeringNode(controller, bundle.manifest.camera, camera, damage)
 
 
 def _supervisor(settings: Settings, supervised: Sequence[NodeSpec]) -> Node:
-    from drivewatch_controller.supervisor import Supervisor
+    from drivewatch_controller.supervisor import Supervisor, Watched
+    from drivewatch_pipeline.policy_check import check_reasons
 
-    intervals_s = {spec.monitor: spec.interval_s for spec in supervised}
-    return Supervisor(settings.supervisor, intervals_s, whole_ticks=settings.source.kind == "external")
+    check_reasons(settings)
+    monitors = {spec.monitor: Watched(spec.interval_s, spec.judges) for spec in supervised}
+    return Supervisor(settings.supervisor, monitors, whole_ticks=settings.source.kind == "external")

@@ -3,7 +3,7 @@
 import math
 import textwrap
 
-from drivewatch.manifest import Manifest, Scene
+from drivewatch.manifest import DISAGREEMENT, Manifest, Scene, SteeringPart
 from drivewatch.object_bundle import ObjectManifest
 from drivewatch_pipeline.calibrate import Calibrated
 
@@ -16,6 +16,8 @@ def describe_fit(manifest: Manifest) -> str:
         lines.append(f"Labelled as nominal: {', '.join(ranges)}.")
     if manifest.controller:
         lines.append(f"DAVE-II's mean steering error on held-out frames: {manifest.controller.held_out_error:.4f}.")
+    if manifest.steering:
+        lines.append(_describe_steering(manifest.steering))
     if manifest.scene.examples:
         taught = [f"{name} from {frames} frames" for name, frames in manifest.scene.examples.items()]
         lines.append(f"Names learnt from examples: {', '.join(taught)}.")
@@ -31,7 +33,19 @@ def describe_calibration(calibrated: Calibrated, had_footage: bool) -> str:
         lines.append(f"Accepted as nominal: the alarm in {alarm.drive.path} {span}{likeness}.")
     if had_footage and not calibrated.accepted:
         lines.append("The nominal footage raised no alarm. `frozen` is a rule, which calibrating does not change.")
+    if calibrated.manifest.steering:
+        lines.append(_describe_steering(calibrated.manifest.steering))
     return "\n".join([*lines, _describe_budget(calibrated.manifest.scene)])
+
+
+def _describe_steering(part: SteeringPart) -> str:
+    text = (
+        f"The steering monitor checks for {', '.join(part.channels) or 'nothing'}. Its second opinion's mean error on "
+        f"held-out frames is {part.held_out_error:.4f}, where the steering's spread is {part.scales.spread:.4f}."
+    )
+    if DISAGREEMENT not in part.channels:
+        text += " That is too rough to vouch for the steering, so every scene alarm will stop the car."
+    return textwrap.fill(text, 110)
 
 
 def _describe_budget(scene: Scene) -> str:

@@ -20,8 +20,11 @@ def autopilot_drive(simulator: Simulator, push_seed: int | None = None) -> Itera
     rng = np.random.default_rng([push_seed or 0, 7])
     control, push, start, end = Control(), 0.0, 0.0, 0.0
     while observation := _wait_for_frame(simulator, control):
-        yield observation
         truth = observation.truth
+        for each in (observation, *observation.others) if truth and truth.steering is not None else ():
+            assert each.truth
+            each.frame.requested_steering = each.truth.steering
+        yield observation
         if push_seed is None or truth is None or truth.steering is None:
             control = Control()
             continue

@@ -25,6 +25,7 @@ class Bridge(Node):
         self.commands = DeadlineTracker(timeout_s)
         self.due = self.next_tick = -math.inf
         self.braking_since: float | None = None
+        self.requested_steering: float | None = None
         self.dead_man = False
         """It brakes for want of commands, and goes on until a command to stop shows that the supervisor knows."""
         self.standing: dict[str, StandingAlarms] = {}
@@ -55,6 +56,7 @@ class Bridge(Node):
         current = command.run_id != run_id or command.frame >= frame
         if current:
             self.commands.answer(command)
+            self.requested_steering = command.requested_steering
         if not command.speed_share:
             self.control, self.dead_man = Control(command.steering, 0.0), False
         elif current:
@@ -92,6 +94,8 @@ class Bridge(Node):
             if len(self.standing) > MOST_STREAMS:
                 del self.standing[next(iter(self.standing))]
         frame.source, frame.standing_alarms = self.simulator.name, self.standing[frame.run_id].of(frame.camera)
+        if frame.steerable:
+            frame.requested_steering = self.requested_steering
         frame.braking_since = self.braking_since if frame.steerable else None
         frame.dead_man = self.dead_man and frame.steerable
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from drivewatch.images import Image, Size, decode, encode
+from drivewatch_sim.lag import Lag
 from drivewatch_sim.scenario import Conditions
 
 SENSOR_NOISE_LEVELS = 1.5
@@ -26,10 +27,11 @@ def daylight(time_of_day: float) -> Image:
 class Effects:
     """Applies light, rain and camera faults to one camera's rendered images."""
 
-    def __init__(self, size: Size, seed: int, grain: float = SENSOR_NOISE_LEVELS) -> None:
+    def __init__(self, size: Size, fps: float, seed: int, grain: float = SENSOR_NOISE_LEVELS) -> None:
         self.width, self.height = size
         self.least_noise, self.frames = grain, 0
         self.recent: deque[bytes] = deque(maxlen=LOOP_FRAMES)
+        self.lag = Lag[bytes](fps)
         self.rng = np.random.default_rng([seed, 6])
         self.grain = cv2.convertScaleAbs(
             self.rng.standard_normal((self.height + 64, self.width + 64, 3), np.float32).clip(-4, 4), alpha=30, beta=128
@@ -51,7 +53,7 @@ class Effects:
             self.recent.append(jpeg := encode(self._apply(image, conditions)))
         if conditions.flicker and self.frames % conditions.flicker == 0:
             return encode(np.full_like(image, 255 if conditions.flicker_colour == "white" else 0))
-        return jpeg
+        return self.lag.delayed(jpeg, conditions.lag_s)
 
     def _frozen(self, conditions: Conditions) -> bytes:
         if conditions.frozen == "loop":
@@ -78,6 +80,10 @@ class Effects:
         if conditions.blur:
             side = 1 + 2 * round(conditions.blur * self.width / 28)
             image = cv2.blur(cv2.blur(image, (side, side)), (side, side))
+        if conditions.mirrored:
+            image = cv2.flip(image, 1)
+        if conditions.upside_down:
+            image = cv2.rotate(image, cv2.ROTATE_180)
         return self._noisy(image, self.least_noise + 130 * conditions.noise)
 
     def _noisy(self, image: Image, levels: float) -> Image:

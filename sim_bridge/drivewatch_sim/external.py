@@ -12,11 +12,13 @@ from drivewatch.images import encode
 from drivewatch.messages import Command, Frame, Message, MonitorVerdict, Steering
 from drivewatch.settings import Settings
 from drivewatch.streams import MOST_STREAMS
+from drivewatch.topics import STEERING_MONITOR
 from drivewatch_sim.guard_protocol import ASKS_FOR_CAMERAS, Buffer, Envelope, Header, Refusal, Request, parse_request
 from drivewatch_sim.standing_alarms import StandingAlarms
 
 SOURCE_NAME = "external"
 REFUSAL_REPORTED_S = 3.0
+MOST_PLACEHOLDER = 0.05
 
 
 class Reply(NamedTuple):
@@ -37,6 +39,10 @@ class GuardedRun:
     verdicts: dict[tuple[str, str], MonitorVerdict] = field(default_factory=dict)
     """The latest, by camera and monitor."""
     answered: bool = False
+    steers: bool = False
+    """It has sent real steering. An agent that has none to send keeps to one small value, such as the default of 0."""
+    steering: float | None = None
+    """What its wheels are taken to follow: the latest advice, or the agent's own steering where there was none."""
     time: float = -math.inf
     """Of its latest tick. It rises even if the agent's clock stands still, so that an alarm leads to a stop."""
 
@@ -106,6 +112,7 @@ class ExternalSource:
     def _messages(self, peer: bytes, request: Request) -> Iterator[list[Message]]:
         header = request.header
         run = self.runs.pop(header.run, None) or GuardedRun(peer, header, StandingAlarms(header.standing_alarms))
+        run.steers = run.steers or header.steering != run.header.steering or abs(header.steering) > MOST_PLACEHOLDER
         run.peer, run.header, run.answered = peer, header, False
         run.time = header.time if header.time > run.time else run.time + 1 / self.settings.camera.fps
         self.runs[header.run] = run
@@ -120,6 +127,7 @@ class ExternalSource:
             "frame": header.tick,
             "time": run.time,
         }
+        applied_steering, run.steering = run.steering, header.steering
         for index, described in enumerate(header.images):
             image = request.image(index)
             frame = Frame(
@@ -129,6 +137,8 @@ class ExternalSource:
                 left_out=left_out,
                 jpeg=image if isinstance(image, bytes) else encode(image),
                 speed_mps=header.speed_mps,
+                applied_steering=applied_steering if run.steers else None,
+                requested_steering=header.steering if run.steers else None,
                 source=SOURCE_NAME,
                 steerable=not header.watch,
                 dead_man=header.unanswered,
@@ -153,13 +163,14 @@ class ExternalSource:
                 # After it has stopped by itself, a guard drives on only once the supervisor has stopped it too.
                 run.answered = not (run.header.unanswered and message.speed_share)
                 if run.answered:
+                    run.steering = message.steering
                     self._advise(run, message)
 
     def _advise(self, run: GuardedRun, command: Command) -> None:
-        verdicts = [verdict for verdict in run.verdicts.values() if verdict.frame == command.frame]
-        clear = {verdict.camera for verdict in verdicts} - {
-            verdict.camera for verdict in run.verdicts.values() if verdict.state != "clear"
-        }
+        # The car does not wait for the steering monitor, so only its alarm is a reason for anything.
+        latest = [each for each in run.verdicts.values() if each.monitor != STEERING_MONITOR or each.alarm]
+        verdicts = [verdict for verdict in latest if verdict.frame == command.frame]
+        clear = {verdict.camera for verdict in verdicts} - {each.camera for each in latest if each.state != "clear"}
         cameras = [camera for camera in self.settings.cameras_of(command.vehicle) if camera not in clear]
         reasons = [*command.cause.split(", "), *(verdict.problem for verdict in verdicts)]
         self._reply(

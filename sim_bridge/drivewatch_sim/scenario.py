@@ -16,12 +16,15 @@ from drivewatch.toml_file import Table, read_toml, validate
 SHIPPED = CONFIGS / "scenarios"
 DEFAULT_STREAM = Stream()
 WANDER_S = 5.0
-SWITCHES = ("frozen", "flicker", "flicker_colour")
+SWITCHES = ("frozen", "flicker", "flicker_colour", "mirrored", "upside_down")
 """Conditions that take their value at once, with no ramp."""
+FACTORS = ("rain", "illumination", "time_of_day", "fog", "blur", "noise", "occlusion")
+STEERING_FAULTS = frozenset({"steering_bias", "steering_gain", "steering_lag_s"})
+LONGEST_LAG_S = 5.0
 
 
 class Conditions(Table):
-    """The weather, light and camera faults at one moment."""
+    """The weather, the light, and the faults of the camera and the controller at one moment."""
 
     rain: Share = 0.0
     illumination: float = Field(1.0, ge=0, le=4)
@@ -34,12 +37,20 @@ class Conditions(Table):
     flicker: int = Field(0, ge=0, le=1000)
     """Every nth frame is lost; 0 loses none."""
     flicker_colour: Literal["black", "white"] = "black"
+    mirrored: bool = False
+    upside_down: bool = False
+    lag_s: float = Field(0.0, ge=0, le=LONGEST_LAG_S)
+    """How old the camera's images are when it sends them."""
+    steering_bias: float = Field(0.0, ge=-1, le=1)
+    steering_gain: float = Field(1.0, ge=-10, le=10)
+    steering_lag_s: float = Field(0.0, ge=0, le=LONGEST_LAG_S)
+    """With these three, the controller answers with the bias plus the gain times what it would have, that long ago."""
     camouflage: Share = 0.0
     """How far the other cars fade into the road's colour: the scene stays nominal, but a detector loses them."""
 
     def factors(self) -> dict[str, float]:
         """Returns the conditions that label a frame as factors, by name."""
-        return self.model_dump(exclude={*SWITCHES, "camouflage"})
+        return {name: getattr(self, name) for name in FACTORS}
 
 
 class Episode(Table):
@@ -69,6 +80,15 @@ class Episode(Table):
         return self
 
 
+class StoppedCar(Table):
+    """A car that never moves."""
+
+    ahead_m: float = Field(ge=10, le=1e6)
+    """How far along the road it stands, from where the ego starts."""
+    right_m: float = Field(0.0, ge=-10, le=10)
+    """How far to the right of the centre of the ego's lane."""
+
+
 class Scenario(Table):
     """A road with its traffic, its initial conditions and the episodes that change them."""
 
@@ -77,11 +97,17 @@ class Scenario(Table):
     scenery: str = "meadow"
     traffic: int = Field(5, ge=0, le=12)
     lead_car: bool = False
+    stopped_cars: list[StoppedCar] = Field([], max_length=100)
     speed_mps: float = Field(12.0, gt=0, le=25)
     seconds: PositiveSeconds | None = None
     repeat_s: PositiveSeconds | None = None
     conditions: Conditions = Conditions()
     episodes: list[Episode] = []
+
+    @property
+    def scripted(self) -> set[str]:
+        """Returns the names of the conditions that it sets at any time."""
+        return self.conditions.model_fields_set.union(*(episode.set.model_fields_set for episode in self.episodes))
 
     def at(self, time: float, stream: Stream = DEFAULT_STREAM) -> tuple[Conditions, list[str]]:
         """Returns the conditions at a time, and the reasons that an alarm should then give.
@@ -106,19 +132,23 @@ def shipped_scenarios() -> list[str]:
     return sorted(file.stem for file in SHIPPED.glob("*.toml"))
 
 
-def load_scenario(name: str, factors: Collection[str] = ()) -> Scenario:
-    """Loads a shipped scenario by name, or a file by a path that ends in `.toml`.
-
-    `factors` are the names that a bundle has learnt, which an episode may expect beside the built-in reasons.
-    """
+def read_scenario(name: str) -> Scenario:
+    """Reads a shipped scenario by name, or a file by a path that ends in `.toml`."""
     path = Path(name) if name.endswith(".toml") else SHIPPED / f"{name}.toml"
     if not path.is_file():
         shipped = ", ".join(shipped_scenarios())
         raise UserError(f"there is no scenario '{name}'; give the path of a .toml file, or one of: {shipped}")
-    scenario = validate(Scenario, read_toml(path), path)
-    reasons = {*Conditions().factors(), FROZEN, UNKNOWN, *factors}
+    return validate(Scenario, read_toml(path), path)
+
+
+def load_scenario(name: str, factors: Collection[str] = ()) -> Scenario:
+    """Reads a scenario, and checks what it expects.
+
+    `factors` are the names that a bundle has learnt, which an episode may expect beside the built-in reasons.
+    """
+    scenario, reasons = read_scenario(name), {*FACTORS, FROZEN, UNKNOWN, *factors}
     if unknown := [reason for episode in scenario.episodes for reason in episode.expect if reason not in reasons]:
-        raise UserError(f"{path}: `expect` has '{unknown[0]}', and an alarm's reasons are {', '.join(sorted(reasons))}")
+        raise UserError(f"{name}: `expect` has '{unknown[0]}', and an alarm's reasons are {', '.join(sorted(reasons))}")
     return scenario
 
 

@@ -1,6 +1,5 @@
 """From the encoder's scores to an alarm and its reasons, frame after frame."""
 
-import math
 from collections import deque
 from collections.abc import Collection, Sequence
 
@@ -10,7 +9,7 @@ from drivewatch.arrays import Array
 from drivewatch.manifest import IMAGE_JUMP, OOD_DETECTOR, SCENE, UNKNOWN, Scene
 from drivewatch.messages import Evidence, StandingAlarm
 from drivewatch_monitor.stats.sequential import LONGEST_FRAME_S, TICK_S, ChannelTests
-from drivewatch_monitor.stats.surprise import SurpriseScale, combined_surprise
+from drivewatch_monitor.stats.surprise import SurpriseScale, combined_surprise, p_value_of
 
 SHARE_OF_STRONGEST, FORMAT_1_SHARE_OF_STRONGEST = 0.33, 0.4
 STRENGTH_PER_DISTANCE, AMPLE_STRENGTH = 0.2, 0.45
@@ -18,7 +17,6 @@ STRENGTH_PER_DISTANCE, AMPLE_STRENGTH = 0.2, 0.45
 NAMING_FRAMES = 4
 UNDECIDED_START_S, LONGEST_START_S = 1.0, 3.0
 """How long the monitor stays `starting` while its first frames look unfamiliar, and while a CUSUM is above zero."""
-EXP_UNDERFLOW = 700.0
 
 
 class AlarmLogic:
@@ -136,7 +134,7 @@ class AlarmLogic:
             surprise = combined_surprise([tests.surprise for tests in group])
             threshold = group[0].sudden.constants.threshold
             found[name] = Evidence(
-                p_value=math.exp(-min(surprise, EXP_UNDERFLOW)),
+                p_value=p_value_of(surprise),
                 log_martingale=max(tests.sudden.log_martingale for tests in group),
                 cusum=threshold * max(tests.progress for tests in group),
                 threshold=threshold,

@@ -13,15 +13,20 @@ from drivewatch.manifest import DISCRIMINANT, ROAD, SCENE, FalseAlarms, Scene, U
 from drivewatch_monitor.scene.alarm import AlarmLogic
 from drivewatch_monitor.scene.held_out import HeldOut
 from drivewatch_monitor.scene.occlusion import OCCLUSION
-from drivewatch_monitor.stats.calibration import EPISODE_S, Series, extrapolate, lasting_peaks, tail_scale
+from drivewatch_monitor.stats.calibration import (
+    EPISODE_S,
+    LEAST_SURPRISE,
+    PEAK_SHARE,
+    Series,
+    extrapolate,
+    lasting_peaks,
+    tail_scale,
+)
 from drivewatch_monitor.stats.sequential import SUDDEN_STEPS, SUSTAINED_TICKS, TICK_S, channel_at
 from drivewatch_monitor.stats.surprise import TAIL_SHARE, SurpriseScale, tail_start
 
 BUDGET_PER_HOUR = 2.0
 LEAST_BUDGET, MOST_BUDGET = 0.001, 600.0
-LEAST_SURPRISE = 3.0
-PEAK_SHARE = 0.4
-"""The share of a test's budget for lasting peaks. The rest is for windows where only the mean passes the level."""
 
 
 class Floors(NamedTuple):

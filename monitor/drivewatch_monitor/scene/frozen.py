@@ -22,6 +22,8 @@ RECENT_FRAMES, LANDMARKS = 62, 2
 KEPT_FRAMES = RECENT_FRAMES + LANDMARKS
 STALE_AFTER_M = 2.0
 STALE_FOR_S, STALE_FRAMES = 0.09, 2
+HAZY_STALE_AFTER_M, HAZY_STALE_FOR_S = 6.0, 0.35
+"""Where another shift hides the fine changes of a moving image, it takes this much more to call one stale."""
 LIVE_FRAMES = 3
 LEAST_LIVE_PIXELS, LEAST_LIVE_BLOCKS = 2, 5
 """A live image changes in this many of its 28 blocks. A clock or a counter covers fewer."""
@@ -99,12 +101,13 @@ class StaleImage:
                 self.kept_at_m[:] = np.inf
         elif metres:
             self.odometer_m += metres
-            if not hazy and self._seen_before(thumbnail, self.kept_at_m <= self.odometer_m - STALE_AFTER_M):
+            after_m, for_s = (HAZY_STALE_AFTER_M, HAZY_STALE_FOR_S) if hazy else (STALE_AFTER_M, STALE_FOR_S)
+            if self._seen_before(thumbnail, self.kept_at_m <= self.odometer_m - after_m):
                 self.stale.append(seconds)
             else:
                 self.stale.clear()
             self._keep(thumbnail)
-            if len(self.stale) >= STALE_FRAMES and sum(self.stale) >= STALE_FOR_S:
+            if len(self.stale) >= STALE_FRAMES and sum(self.stale) >= for_s:
                 self.fired, self.live_frames = True, 0
                 self.stale.clear()
         return self.fired

@@ -1,9 +1,9 @@
-"""The scores of held-out nominal footage, from which p-values and thresholds come, and their file in a bundle."""
+"""The scene monitor's calibration file: its held-out scores, or for older bundles their sorted tables."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,54 +11,27 @@ from drivewatch.arrays import Array, arrays_from_bytes, arrays_to_bytes
 from drivewatch.bundle import Bundle
 from drivewatch.manifest import Scene
 from drivewatch_monitor.scene.accepted import Accepted
-from drivewatch_monitor.stats.calibration import Series
+from drivewatch_monitor.stats.held_out import HeldOutScores
 from drivewatch_monitor.stats.surprise import SurpriseScale, combined_surprise
 
-MAX_TABLE = 10_000
 FORMAT_1_SUSTAINED_SHARE = 0.6
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The scores of held-out stretches, and the false alarms that the user has accepted."""
+class HeldOut(HeldOutScores):
+    """The scene monitor's held-out scores, and the false alarms that the user has accepted."""
 
-    stretches: list[Series]
     accepted: Accepted | None = None
 
-    def of_unit(self, unit: int) -> Iterator[Series]:
-        """Yields one unit's scores for each stretch that the unit was not trained on."""
-        for stretch in self.stretches:
-            if np.isfinite(column := stretch.scores[:, unit]).all():
-                yield Series(column, stretch.interval_s)
-
-    def complete(self) -> list[Series]:
-        """Returns the stretches that no unit was trained on."""
-        return [stretch for stretch in self.stretches if np.isfinite(stretch.scores).all()]
-
-    def tables(self) -> list[Array]:
-        """Returns each unit's sorted scores, evenly thinned to at most `MAX_TABLE`."""
-        tables = []
-        for unit in range(self.stretches[0].scores.shape[1]):
-            scores = np.sort(np.concatenate([stretch.scores for stretch in self.of_unit(unit)]))
-            tables.append(scores[np.linspace(0, len(scores) - 1, min(MAX_TABLE, len(scores))).round().astype(int)])
-        return tables
-
-    def to_bytes(self) -> bytes:
-        arrays: dict[str, Any] = {
-            "series": np.concatenate([stretch.scores for stretch in self.stretches]).T.astype(np.float16, order="C"),
-            "lengths": [len(stretch.scores) for stretch in self.stretches],
-            "intervals_s": [stretch.interval_s for stretch in self.stretches],
-        }
-        if self.accepted:
-            arrays |= {"centres": self.accepted.centres, "allowances": self.accepted.allowances}
-        return arrays_to_bytes(arrays)
+    def to_arrays(self) -> dict[str, Any]:
+        if self.accepted is None:
+            return super().to_arrays()
+        return super().to_arrays() | {"centres": self.accepted.centres, "allowances": self.accepted.allowances}
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "HeldOut":
-        arrays = arrays_from_bytes(data)
-        parts = np.split(arrays["series"].T.astype(np.float64), np.cumsum(arrays["lengths"])[:-1])
-        stretches = [Series(*pair) for pair in zip(parts, arrays["intervals_s"].tolist(), strict=True)]
-        return cls(stretches, Accepted(arrays["centres"], arrays["allowances"]) if "centres" in arrays else None)
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
+        accepted = Accepted(arrays["centres"], arrays["allowances"]) if "centres" in arrays else None
+        return cls(HeldOutScores.from_arrays(arrays).stretches, accepted)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from drivewatch_monitor.scene.held_out import read_calibration
 from drivewatch_monitor.scene.motion import thumbnail
 from drivewatch_monitor.scene.occlusion import OCCLUSION, OcclusionCheck
 
-HAZY = ("fog", "blur", "illumination", OCCLUSION)
+HAZY = ("fog", "blur", "noise", "illumination", OCCLUSION)
 SUSPECTED, REFUTED_DISCOUNT, MOST_EXCUSED = 0.12, 0.2, 0.2
 """Scores of the occlusion unit."""
 

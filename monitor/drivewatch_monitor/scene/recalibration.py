@@ -1,7 +1,7 @@
 """Giving a fitted bundle another budget, or more nominal driving, without training anything."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from drivewatch.arrays import Array
 from drivewatch.bundle import SCENE_CALIBRATION, Bundle
-from drivewatch.drives import Drive
+from drivewatch.drives import Drive, Sample
 from drivewatch.drives.nominal import read_image, refuse_shift
 from drivewatch.errors import UserError
 from drivewatch.manifest import OOD_DETECTOR, FittedDrive, Scene
@@ -37,6 +37,10 @@ class NominalStretch:
     drive: Drive
     seconds: tuple[float, float] | None = None
     """Its start and end. Without them it is the whole drive, which may have no frame that is labelled as a shift."""
+
+    def samples(self) -> Iterator[Sample]:
+        start_s, end_s = self.seconds or (-math.inf, math.inf)
+        return (each for each in self.drive.samples() if start_s - ROUNDING_S <= each.header.time <= end_s + ROUNDING_S)
 
 
 @dataclass(frozen=True)

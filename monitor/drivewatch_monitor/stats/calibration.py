@@ -15,6 +15,9 @@ LEAST_TAIL_SCALE = 0.034
 """Where nominal scores hardly vary, a fitted tail would make a trifle look impossible."""
 EPISODE_S = 2.0
 """Odd frames closer together than this count as one episode."""
+LEAST_SURPRISE = 3.0
+PEAK_SHARE = 0.4
+"""The share of a test's budget for lasting peaks. The rest is for windows where only the mean passes the level."""
 ODD_EXCESS = 3.0
 """A peak counts for at most this many times the median excess."""
 

@@ -81,16 +81,23 @@ class SequentialTest:
         self.fired = value > self.constants.threshold or (self.holds and self.fired and value > 0)
 
 
-class SustainedTest(SequentialTest):
-    """A sequential test with a longer window and a lower level, for a moderate shift that lasts."""
+class HoldingTest(SequentialTest):
+    """A sequential test that, once it has fired, is kept on by a lower level of surprise."""
 
-    def __init__(self, level: float) -> None:
-        super().__init__(channel_at(level, SUSTAINED_TICKS, SUSTAINED_STEPS), SUSTAINED_TICKS)
-        self.holding_drift = channel_at(HOLDING_SHARE * level, SUSTAINED_TICKS, SUSTAINED_STEPS).drift
+    def __init__(self, constants: Channel, window: int, holding_level: float) -> None:
+        super().__init__(constants, window)
+        self.holding_drift = log_mixture_martingale(window * holding_level, window)
 
     def update(self, surprise: float, ticks: float, window: int | None = None) -> None:
         self.cusum.drift = self.holding_drift if self.fired else self.constants.drift
         super().update(surprise, min(MOST_TICKS_PER_FRAME, ticks), window)
+
+
+class SustainedTest(HoldingTest):
+    """A sequential test with a longer window and a lower level, for a moderate shift that lasts."""
+
+    def __init__(self, level: float) -> None:
+        super().__init__(channel_at(level, SUSTAINED_TICKS, SUSTAINED_STEPS), SUSTAINED_TICKS, HOLDING_SHARE * level)
 
 
 class FlickerTest:

@@ -7,6 +7,12 @@ from drivewatch.arrays import Array
 from drivewatch_monitor.stats.conformal import p_value
 
 TAIL_SHARE = 0.1
+EXP_UNDERFLOW = 700.0
+
+
+def p_value_of(surprise: float) -> float:
+    """Returns the p-value of a surprise, which never rounds to 0."""
+    return math.exp(-min(surprise, EXP_UNDERFLOW))
 
 
 def tail_start(calibration: Array) -> float:

@@ -74,7 +74,8 @@ class Footage:
         """Returns the sample's image, read as a running monitor reads it: at this size, or else at the camera's."""
         return read_image(drive, sample, self.camera, size)
 
-    def _read(self, stretches: list[Stretch]) -> Iterator[tuple[Stretch, Sample]]:
+    def samples(self, stretches: list[Stretch]) -> Iterator[tuple[Stretch, Sample]]:
+        """Yields the stretches' samples in order, each with its stretch."""
         for number, drive in enumerate(self.drives):
             ahead = [stretch for stretch in reversed(stretches) if stretch.drive == number]
             for index, sample in enumerate(drive.samples() if ahead else ()):
@@ -95,7 +96,7 @@ class Footage:
         chosen: Container[int] = range(total)
         if most is not None and most < total:
             chosen = set(np.random.default_rng(self.seed).choice(total, most, replace=False).tolist())
-        for index, (stretch, sample) in enumerate(self.track(self._read(stretches), label, total)):
+        for index, (stretch, sample) in enumerate(self.track(self.samples(stretches), label, total)):
             if index in chosen:
                 image = self.image(self.drives[stretch.drive], sample, size)
                 yield TrainingFrame(image, sample.steering, sample.factors, sample.header.time, stretch)

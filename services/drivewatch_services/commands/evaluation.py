@@ -34,6 +34,9 @@ def evaluate(
     safety: Annotated[
         int, Option(min=0, max=10_000, help="Drive this many worsening scenarios, supervisor off and on.")
     ] = 0,
+    closed_loop: Annotated[
+        bool, Option("--closed-loop", help="Let the controller drive the scenarios, supervisor off and on.")
+    ] = False,
     seed: Annotated[
         int, Option(min=0, max=MOST_SEED, help="The first road layout of the generated scenarios.")
     ] = 10_000,
@@ -61,6 +64,7 @@ def evaluate(
         nominal=nominal,
         nominal_hours=nominal_hours,
         safety=safety,
+        closed_loop=closed_loop,
         seed=seed,
         camera=camera,
         fps=fps,

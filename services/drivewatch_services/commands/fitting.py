@@ -43,6 +43,9 @@ def fit(
     drives: Annotated[list[Path], Argument(help="Nominal recordings, videos, image folders or Udacity logs.")],
     out: Annotated[Path, Option(help="The bundle's folder.")],
     controller: Annotated[bool, Option("--controller", help="Also train DAVE-II on the drives' steering.")] = False,
+    steering: Annotated[
+        bool, Option("--steering", help="Also fit the steering monitor, as --controller does.")
+    ] = False,
     method: Method = Method.default,
     false_alarms_per_hour: Annotated[float | None, Option(min=0.001, max=600, help="The budget. [default: 2]")] = None,
     example: Annotated[
@@ -73,6 +76,7 @@ def fit(
         drives,
         out,
         controller=controller,
+        steering=steering,
         method="paper" if method is Method.paper else "default",
         false_alarms_per_hour=false_alarms_per_hour,
         examples=[parse_example(text) for text in example or []],

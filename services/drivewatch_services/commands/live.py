@@ -1,6 +1,7 @@
 """The commands that run services, or listen to them."""
 
 import logging
+import math
 from typing import Annotated
 
 import typer
@@ -72,6 +73,25 @@ def check(service: str, config: Config = None) -> None:
     from drivewatch_services.live.check import await_heartbeat
 
     await_heartbeat(service, load_settings(config))
+
+
+@app.command()
+def release(
+    vehicle: Annotated[str, Option(help="The vehicle's name.")] = "ego",
+    seconds: Annotated[float, Option(min=0.1, max=3600, help="For this much simulation time.")] = 10,
+    config: Config = None,
+) -> None:
+    """Let a car that an alarm has stopped drive on slowly, for a while."""
+    from drivewatch.settings import load_settings
+    from drivewatch_services.live.release import release_car
+
+    if math.isnan(seconds):
+        raise UserError("--seconds must be a number")
+    command = release_car(load_settings(config), vehicle, seconds)
+    if command.mode == "released":
+        print(f"{vehicle} drives on at {command.speed_share:.0%} speed for {seconds:g} s, despite: {command.cause}.")
+    else:
+        print(f"{vehicle} needs no release: it is {command.mode}.")
 
 
 @app.command()

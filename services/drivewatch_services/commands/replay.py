@@ -54,7 +54,7 @@ def replay(
     from drivewatch_evaluation.reports.drive_report import describe_episode
     from drivewatch_pipeline.lockstep import monitor_specs
     from drivewatch_pipeline.outputs import refuse_input
-    from drivewatch_pipeline.sources import bundle_for
+    from drivewatch_pipeline.sources import bundle_for, settings_for
 
     first, *others = drive_paths(drives)
     if live and (jsonl or as_run or report or alarms or fail_on_alarm):
@@ -77,8 +77,9 @@ def replay(
     if live:
         from drivewatch_services.live.launcher import launch
 
-        bundle_for(open_drive(first, fps, settings.source.camera), settings)
-        launch(settings)
+        drive = open_drive(first, fps, settings.source.camera)
+        bundle_for(drive, settings)
+        launch(settings_for(drive, settings))
         return
     # A monitor runs unless nothing would come of its verdicts.
     printed = OBJECT_MONITOR if objects else SCENE_MONITOR

@@ -12,7 +12,7 @@ from contextlib import closing
 import zmq
 
 from drivewatch.bus import LINGER_MS, Bus
-from drivewatch.messages import Command, Frame, Heartbeat, Message, Steering
+from drivewatch.messages import Command, Frame, Heartbeat, Message, Release, Steering
 from drivewatch.node import HEARTBEAT_S, Node, NodeSpec, Sender
 from drivewatch.settings import Settings
 from drivewatch.topics import FRAME
@@ -63,9 +63,9 @@ def serve(spec: NodeSpec, settings: Settings, stop: threading.Event, on_ready: C
 
 
 def is_outdated(message: Message, now: float, max_age_s: float) -> bool:
-    """Returns whether a frame, steering value or command is too old to act on. A command to stop never is."""
+    """Returns whether a frame, steering value, command or release is too old to act on. A stop never is."""
     stops = isinstance(message, Command) and not message.speed_share
-    return isinstance(message, Frame | Steering) and not stops and now - message.captured > max_age_s
+    return isinstance(message, Frame | Steering | Release) and not stops and now - message.captured > max_age_s
 
 
 def _loop(

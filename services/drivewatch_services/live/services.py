@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drivewatch.node import Node, NodeSpec
 from drivewatch.settings import Settings
-from drivewatch.topics import FRAME, HEALTH, HEARTBEAT, TRUTH, alarm_topic, is_public
+from drivewatch.topics import FRAME, HEALTH, HEARTBEAT, RELEASE, TRUTH, alarm_topic, is_public
 from drivewatch_pipeline.extras import require_extra
 from drivewatch_pipeline.table import node_table, with_timing
 
@@ -16,7 +16,7 @@ PROXY, RECORDER = "proxy", "recorder"
 def all_services(settings: Settings) -> dict[str, NodeSpec]:
     """Returns every service by its name, enabled or not."""
     nodes = node_table(settings)
-    topics = (*dict.fromkeys(topic for spec in nodes for topic in spec.outputs), HEALTH, HEARTBEAT)
+    topics = (*dict.fromkeys(topic for spec in nodes for topic in spec.outputs), RELEASE, HEALTH, HEARTBEAT)
     answers = tuple(spec.answer for spec in nodes if spec.answer)
     monitors = [spec.monitor for spec in nodes if spec.monitor and spec.enabled]
     others = [

@@ -56,6 +56,7 @@ class Attached(Session):
         speed_mps = speed_of(ego)
         self.frames, self.distance_m, self.time = number + 1, self.distance_m + speed_mps * (now - self.time), now
         frame = Frame(frame=number, time=now, jpeg=encode(pixels(image)), speed_mps=speed_mps, steerable=False)
+        frame.applied_steering = frame.requested_steering = ego.get_control().steer
         boxes = self.rig.boxes(image.frame, 10 * IMAGE_WAIT_S)
         truth = Truth(frame=number, time=now, factors=self.factors, boxes=boxes, distance_m=self.distance_m)
         others = self.rig.other_images(image.frame, 4 * IMAGE_WAIT_S)

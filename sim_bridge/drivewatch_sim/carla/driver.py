@@ -50,7 +50,7 @@ class Driver:
         self.vehicle, self.cruise_mps = vehicle, cruise_mps
         self.route: deque[carla.Waypoint] = deque([start])
         self.pose, self.speed_mps, self.throttle_bias = start.transform, 0.0, 0.3
-        self.at_red_light = False
+        self.at_red_light, self.applied_steering = False, 0.0
         self.moved_s = math.inf
         """The server's time when it last moved."""
         self._extend()
@@ -156,6 +156,7 @@ class Driver:
         vehicles, and `drivers` the cars whose routes are known.
         """
         steering = self.steering() if control.steering is None or self.at_junction else control.steering
+        self.applied_steering = steering
         wanted = control.speed_share * self._allowed_mps(others, drivers)
         speed_error = wanted - self.speed_mps
         if wanted < 0.1:

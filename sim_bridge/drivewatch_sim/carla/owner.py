@@ -56,10 +56,15 @@ class Owner(Session):
         self.was_in_lane, self.taken_over = True, False
 
     def begin(self, scenario: Scenario) -> None:
+        if scenario.stopped_cars:
+            raise UserError("`stopped_cars` is for the embedded world; in CARLA, spawn them with a client of your own")
         super().begin(scenario)
         size, (vehicle, *_) = (self.settings.camera.width, self.settings.camera.height), self.settings.source.vehicles
         self.streams = {name: Stream(vehicle, name) for name in self.settings.cameras_of(vehicle)}
-        self.effects = {name: Effects(size, scenario.seed + 1000 * n, grain=0) for n, name in enumerate(self.streams)}
+        self.effects = {
+            name: Effects(size, self.settings.camera.fps, scenario.seed + 1000 * place, grain=0)
+            for place, name in enumerate(self.streams)
+        }
         if self.rig is None:
             wanted = self.world.get_settings()
             wanted.synchronous_mode, wanted.no_rendering_mode, wanted.fixed_delta_seconds = True, False, self.step_s
@@ -73,11 +78,8 @@ class Owner(Session):
             self.rig.add("sensor.other.collision", lambda e: self.collisions.append(e.other_actor.type_id), {}, centre)
             self.rig.add("sensor.other.lane_invasion", lambda event: self.invasions.append(event.frame), {}, centre)
         # After the camera: rain reaches only the cameras that exist when it is set.
-        scripted = (
-            conditions.model_fields_set for conditions in (scenario.conditions, *(e.set for e in scenario.episodes))
-        )
         initial, _ = scenario.at(0)
-        if not takes_weather(self.world, initial) and any(SCRIPTED & names for names in scripted):
+        if not takes_weather(self.world, initial) and SCRIPTED & scenario.scripted:
             raise UserError("this CARLA server ignores weather, as 0.10.0 does, and the scenario scripts weather")
         self.weather = {}
         self._settle()
@@ -110,8 +112,14 @@ class Owner(Session):
         if image is None:
             why = "CARLA's camera sends no images" if self.missing > MISSING_IMAGES_TOLERATED else ""
             raise NoFrame(why, retry_s=0)
+        ego = self.fleet.ego
         frame = Frame(
-            frame=number, time=self.time, jpeg=self._capture(main, pixels(image)), speed_mps=self.fleet.ego.speed_mps
+            frame=number,
+            time=self.time,
+            jpeg=self._capture(main, pixels(image)),
+            speed_mps=ego.speed_mps,
+            applied_steering=ego.applied_steering,
+            in_junction=ego.at_junction,
         )
         others = self.rig.other_images(self.server_frame, IMAGE_WAIT_S)
         jpegs = {name: self._capture(name, other) for name, other in others.items()}

@@ -6,7 +6,7 @@ from highway_env.vehicle.behavior import IDMVehicle
 from highway_env.vehicle.kinematics import Vehicle
 
 from drivewatch_sim.embedded.layout import LANE_WIDTH_M, Lane, Layout
-from drivewatch_sim.scenario import Scenario
+from drivewatch_sim.scenario import Scenario, StoppedCar
 from drivewatch_sim.simulator import Control
 
 FULL_LOCK_RAD = 0.6
@@ -24,6 +24,13 @@ class Driver(IDMVehicle):  # type: ignore[misc]
     TAU_PURSUIT = 0.25
     paint = (0.0, 0.0, 0.0)
     height_m = 1.5
+
+
+class ParkedDriver(Driver):
+    """A car that stays where it was placed."""
+
+    def act(self, action: object = None) -> None:
+        """Does nothing, so the car neither speeds up nor steers."""
 
 
 class Traffic:
@@ -46,7 +53,9 @@ class Traffic:
         self.autopilot = Driver(self.road, self.ego.position, enable_lane_change=False)
         self.road.vehicles.append(self.ego)
         self.wanted = scenario.traffic
-        self.distance_m = 0.0
+        self.distance_m = self.applied_steering = 0.0
+        self.unplaced: list[StoppedCar] = sorted(scenario.stopped_cars, key=lambda car: -car.ahead_m)
+        self._place_stopped_cars()
         if scenario.lead_car:
             self._place_car(OWN_LANE, LEAST_GAP_M, 0.6 * self.cruise_mps)
         for _ in range(self.wanted):
@@ -81,6 +90,7 @@ class Traffic:
     def step(self, control: Control, seconds: float) -> None:
         """Advances all cars by `seconds`, removes those far from the ego, and now and then adds one ahead."""
         steering = self.autopilot_steering() if control.steering is None else control.steering
+        self.applied_steering = steering
         self.ego.act({"steering": steering * FULL_LOCK_RAD, "acceleration": self._acceleration(control.speed_share)})
         self.road.act()
         self.distance_m += self.ego.speed * seconds
@@ -89,8 +99,16 @@ class Traffic:
             vehicle.speed = max(0.0, vehicle.speed)  # brakes do not reverse a car
         here = self.along(self.ego)
         self.road.vehicles[1:] = [car for car in self.others if -BEHIND_M < self.along(car) - here < AHEAD_M + 30]
-        if len(self.others) < self.wanted and self.rng.random() < seconds:
+        self._place_stopped_cars()
+        moving = sum(not isinstance(car, ParkedDriver) for car in self.others)
+        if moving < self.wanted and self.rng.random() < seconds:
             self._add_car(AHEAD_M)
+
+    def _place_stopped_cars(self) -> None:
+        """Places those of the scenario's stopped cars that the ego has come near."""
+        while self.unplaced and self.unplaced[-1].ahead_m - self.along(self.ego) < AHEAD_M + LEAST_GAP_M:
+            stopped = self.unplaced.pop()
+            self._place_car(OWN_LANE, stopped.ahead_m, 0.0, ParkedDriver, stopped.right_m)
 
     def _sync_autopilot(self, speed_mps: float) -> None:
         self.autopilot.position, self.autopilot.heading, self.autopilot.speed = (
@@ -115,10 +133,12 @@ class Traffic:
         slowest, fastest = (0.8, 1.05) if index == OWN_LANE else (0.55, 1.0)
         self._place_car(index, x, self.cruise_mps * self.rng.uniform(slowest, fastest))
 
-    def _place_car(self, index: tuple[str, str, int], x: float, speed: float) -> None:
+    def _place_car(
+        self, index: tuple[str, str, int], x: float, speed: float, kind: type[Driver] = Driver, right_m: float = 0.0
+    ) -> None:
         lane = self.lanes[index]
         place = Lane.ORIGIN + x * lane.direction
-        car = Driver(self.road, lane.position(place, 0), lane.heading_at(place), speed, enable_lane_change=False)
+        car = kind(self.road, lane.position(place, right_m), lane.heading_at(place), speed, enable_lane_change=False)
         car.paint = tuple((self.rng.uniform(50, 210) + self.rng.uniform(-55, 55, 3)).clip(15, 240).tolist())
         car.height_m = self.rng.uniform(1.4, 2.0)
         self.road.vehicles.append(car)

@@ -11,6 +11,7 @@ from drivewatch_sim.embedded.camera import Camera
 from drivewatch_sim.embedded.layout import Layout
 from drivewatch_sim.embedded.scenery import scenery_named
 from drivewatch_sim.embedded.traffic import FULL_LOCK_RAD, Traffic
+from drivewatch_sim.lag import Lag
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, Observation, Simulator
 
@@ -29,21 +30,30 @@ class EmbeddedWorld(Simulator):
         camera: CameraSettings,
         yaws_deg: Mapping[str, float] | None = None,
         vehicle: str = DEFAULT_VEHICLE,
+        latency_frames: int = 0,
     ) -> None:
-        """Builds the world of one vehicle. `yaws_deg` has its cameras, the main one first; by default just `front`."""
+        """Builds the world of one vehicle.
+
+        `yaws_deg` has its cameras, the main one first; by default just `front`. Each control takes effect
+        `latency_frames` late.
+        """
         size, layout, scenery = (camera.width, camera.height), Layout(scenario.layout), scenery_named(scenario.scenery)
         self.scenario, self.fps, self.interval_s = scenario, camera.fps, 1 / camera.fps
         self.traffic = Traffic(scenario, layout)
         self.cameras = {
-            Stream(vehicle, name): (Camera(size, layout, scenery, yaw_deg), Effects(size, scenario.seed + 1000 * place))
+            Stream(vehicle, name): (
+                Camera(size, layout, scenery, yaw_deg),
+                Effects(size, camera.fps, scenario.seed + 1000 * place),
+            )
             for place, (name, yaw_deg) in enumerate((yaws_deg or {DEFAULT_CAMERA: 0.0}).items())
         }
-        self.frames = 0
+        self.frames, self.controls, self.latency_s = 0, Lag[Control](camera.fps), latency_frames / camera.fps
 
     def tick(self, control: Control) -> Observation | None:
         number, time = self.frames, self.frames / self.fps
         if self.scenario.seconds is not None and time >= self.scenario.seconds:
             return None
+        control = self.controls.delayed(control, self.latency_s)
         if number:
             self.traffic.step(control, self.interval_s)
         self.frames += 1
@@ -68,4 +78,6 @@ class EmbeddedWorld(Simulator):
             distance_m=traffic.distance_m,
         )
         jpeg, cameras = effects.capture(image, conditions), [each.camera for each in self.cameras]
-        return Observation(Frame(**origin, jpeg=jpeg, cameras=cameras, speed_mps=traffic.ego.speed), truth)
+        frame = Frame(**origin, jpeg=jpeg, cameras=cameras, speed_mps=traffic.ego.speed)
+        frame.applied_steering = traffic.applied_steering
+        return Observation(frame, truth)

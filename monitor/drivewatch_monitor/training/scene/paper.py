@@ -18,11 +18,11 @@ from drivewatch.bundle import SCENE_CALIBRATION, SCENE_MODEL
 from drivewatch.errors import UserError
 from drivewatch.manifest import OOD_DETECTOR, Channel, Scene, Unit
 from drivewatch.models import Network
-from drivewatch_monitor.scene.alarm import EXP_UNDERFLOW
 from drivewatch_monitor.scene.calibration import FittedScene, with_alarm_count
 from drivewatch_monitor.scene.held_out import HeldOut, table_bytes
 from drivewatch_monitor.scene.preprocessing import plain_input
 from drivewatch_monitor.stats.calibration import Series
+from drivewatch_monitor.stats.surprise import EXP_UNDERFLOW
 from drivewatch_monitor.training.export import to_onnx
 from drivewatch_monitor.training.footage import Footage, TrainingFrame
 from drivewatch_monitor.training.scene import overlays, weather

@@ -1,0 +1,1 @@
+"""Training the steering monitor's second opinion."""
