@@ -3,6 +3,7 @@ name: drivewatch
 
 x-container: &container
   build: { context: ., target: runtime }
+  pull_policy: build  # every `up` builds, so it runs the checkout's code
   init: true
   configs: [{ source: settings, target: /settings.toml }]
   volumes: ["bus:/bus", "data:/data"]
@@ -13,15 +14,16 @@ x-container: &container
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
+# A service that is turned off, or has nothing to wait for, ends with status 0. It then stays down, also after a reboot.
 x-service: &service
   <<: *container
-  restart: unless-stopped
+  restart: on-failure
   depends_on:
-    proxy: { condition: service_healthy }
+    proxy: { condition: service_started }
 
 x-prepared: &prepared
   depends_on:
-    proxy: { condition: service_healthy }
+    proxy: { condition: service_started }
     prepare: { condition: service_completed_successfully }
 
 # Niceness counts for nothing between containers.
@@ -31,7 +33,6 @@ x-health: &health
   interval: 15s
   timeout: 10s
   start_period: 30s
-  start_interval: 2s
 
 services:
   # Collects and fits a bundle for this CARLA, the first time.
@@ -41,6 +42,7 @@ services:
     command: [prepare]
     network_mode: host
     stop_grace_period: 20s
+    depends_on: [health, gateway, dashboard]  # they show what it is doing
 
   # Adds the object detector, while the rest is already running. It downloads a pretrained backbone.
   prepare-objects:
@@ -53,7 +55,7 @@ services:
 
   proxy:
     <<: *container
-    restart: unless-stopped
+    restart: on-failure
     command: [run, proxy]
     network_mode: none
     healthcheck: { <<: *health, test: [CMD, drivewatch, check, proxy] }
@@ -61,7 +63,6 @@ services:
   # On the host's network, so that it reaches a CARLA that listens on loopback alone. It listens on no port itself.
   bridge:
     <<: [*prepared, *service]
-    restart: on-failure
     command: [run, bridge]
     network_mode: host
     stop_grace_period: 20s
@@ -99,7 +100,7 @@ services:
     healthcheck: { <<: *health, test: [CMD, drivewatch, check, supervisor] }
 
   health:
-    <<: [*prepared, *service]
+    <<: *service
     command: [run, health]
     network_mode: none
     healthcheck: { <<: *health, test: [CMD, drivewatch, check, health] }

@@ -4,9 +4,11 @@ services:
   carla:
     image: carlasim/carla:0.9.16
     command: [bash, CarlaUE4.sh, -RenderOffScreen, -nosound, -quality-level=Epic]
-    restart: unless-stopped
+    restart: on-failure
     ports: ["127.0.0.1:2000-2002:2000-2002"]
-    environment: { NVIDIA_DRIVER_CAPABILITIES: all }
+    # CARLA renders by Vulkan, whose driver file a device request alone does not mount.
+    runtime: nvidia
+    environment: { NVIDIA_VISIBLE_DEVICES: all, NVIDIA_DRIVER_CAPABILITIES: all }
     deploy:
       resources:
         reservations:

@@ -12,7 +12,6 @@ services:
   steering-monitor: *unprepared
   object-checker: *unprepared
   supervisor: *unprepared
-  health: *unprepared
 
 configs:
   settings: { file: ./compose/embedded.toml }

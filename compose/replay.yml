@@ -2,7 +2,7 @@
 x-mounted: &mounted
   depends_on:
     prepare: { condition: service_completed_successfully, required: false }
-  volumes:
+  volumes: &mounts
     - { type: bind, source: "${DRIVE:?name the drive to replay}", target: /mounted/drive, read_only: true }
     - { type: bind, source: "${BUNDLE:-./configs/bundle}", target: /mounted/bundle, read_only: true }
 
@@ -12,9 +12,10 @@ services:
   controller: { profiles: [unused] }
   supervisor: { profiles: [unused] }
   scene-monitor: *mounted
-  steering-monitor: { <<: *mounted, restart: on-failure }
-  object-checker: { <<: *mounted, restart: on-failure }
-  health: *mounted
+  steering-monitor: *mounted
+  object-checker: *mounted
+  health: { volumes: *mounts }
+  dashboard: { volumes: *mounts }
   # A drive plays once, so it waits until those who judge it are listening.
   bridge:
     <<: *mounted

@@ -107,7 +107,7 @@ class Bus:
                     return
                 self.received_early.append(parts)
         self.close()
-        raise UserError(f"no proxy answers at {settings.publish} and {settings.subscribe}")
+        raise UserError(f"no proxy answers at {settings.publish} and {settings.subscribe}; is drivewatch running?")
 
     def also_wake_on(self, socket: Socket) -> None:
         """Makes `receive` return as soon as this other socket can be read."""

@@ -63,3 +63,8 @@ class EpisodeTracker:
         """Calls `update`, and returns the episode only if an alarm begins with this assessment."""
         episode = self.update(assessment)
         return episode if episode and episode.state == "alarm" and episode.assessments == 1 else None
+
+
+def describe_count(monitor: str, alarms: int) -> str:
+    """Returns a sentence that gives the number of a monitor's alarms."""
+    return f"{monitor.removesuffix('s').capitalize()} alarms: {alarms}."

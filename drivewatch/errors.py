@@ -22,3 +22,15 @@ def explain(error: ValidationError) -> str:
         else:
             lines.append(f"'{key}': {message}" if key else message)
     return "; ".join(lines)
+
+
+class WeakExample(UserError):
+    """An example clip looks too much like the nominal drives to teach its name."""
+
+    def __init__(self, name: str, message: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
+class NotChecked(UserError):
+    """A set-up offers nothing to try a check on."""

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import drivewatch_configs
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
 from drivewatch.errors import UserError
 from drivewatch.manifest import Device
@@ -135,9 +135,10 @@ class CarlaSettings(Table):
 
 
 class PrepareSettings(Table):
-    """The `[prepare]` table: the number of training steps."""
+    """The `[prepare]` table: the number of training steps, and whether services wait for the command."""
 
     steps: int = Field(ge=0, le=10_000_000)
+    awaited_s: Seconds
 
 
 class BusSettings(Table):
@@ -164,13 +165,18 @@ class SupervisorSettings(Table):
     policy: dict[str, dict[str, Response]]
     """For each monitor that affects the car, the response to each of its reasons."""
 
-    @model_validator(mode="after")
-    def _rows_have_defaults(self) -> Self:
-        if lacking := [monitor for monitor, row in self.policy.items() if ANY_OTHER_REASON not in row]:
-            raise ValueError(
-                f"`policy.{lacking[0]}` needs a `{ANY_OTHER_REASON}`, for the reasons that it does not list"
-            )
-        return self
+    @field_validator("policy", mode="before")
+    @classmethod
+    def _rows_are_tables(cls, policy: Any) -> Any:
+        for key, row in policy.items() if isinstance(policy, dict) else ():
+            if isinstance(row, str):
+                raise ValueError(f"`{key}` belongs in a monitor's table, such as [supervisor.policy.scene]")
+            if isinstance(row, dict) and ANY_OTHER_REASON not in row:
+                raise ValueError(
+                    f"`{key}` needs a `{ANY_OTHER_REASON}`, for the reasons that it does not list; "
+                    "the built-in monitors are scene, steering and objects"
+                )
+        return policy
 
 
 class SteeringSettings(Table):
@@ -214,6 +220,7 @@ class CollectSettings(Table):
 
     drives: int = Field(ge=1, le=10_000)
     seconds: PositiveSeconds
+    metres: float = Field(ge=0, le=1_000_000)
     seed: int = Field(ge=0, lt=2**31)
     sceneries: list[str] = Field(min_length=1)
     ranges: dict[str, tuple[float, float]]

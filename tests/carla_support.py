@@ -8,6 +8,8 @@ import sys
 from importlib.util import find_spec
 
 import msgpack
+import numpy as np
+from scipy.spatial import KDTree
 
 from drivewatch_services.bench.harness import free_ports
 from support import ROOT, need
@@ -23,8 +25,8 @@ def spawn():
         settings = world.get_settings()
         settings.synchronous_mode, settings.fixed_delta_seconds = True, 0.05
         world.apply_settings(settings)
-    blueprint = world.get_blueprint_library().find("vehicle.tesla.model3")
-    blueprint.set_attribute("role_name", "hero")
+    blueprint = world.get_blueprint_library().find(sys.argv[4])
+    blueprint.set_attribute("role_name", sys.argv[5])
     return world, world.spawn_actor(blueprint, world.get_map().get_spawn_points()[3])
 world, hero = spawn()
 print("ready", flush=True)
@@ -42,6 +44,8 @@ while True:
             world, hero = spawn()
         elif order == "rain":
             world.set_weather(carla.WeatherParameters(precipitation=90, sun_azimuth_angle=195, fog_density=2))
+        elif order == "dry":
+            world.set_weather(carla.WeatherParameters(precipitation=0, sun_azimuth_angle=195, fog_density=9))
 """
 
 
@@ -66,20 +70,25 @@ class Server:
         self.process = self._start(sys.executable, ROOT / "tests" / "standin.py", self.port, town, self.release)
         return self
 
-    def other_client(self, ticks, delay_s=0):
-        process = self._start(self.python, "-c", OTHER_CLIENT, self.port, "ticks" if ticks else "watches", delay_s)
+    def other_client(self, ticks, delay_s=0, vehicle="vehicle.tesla.model3", role="hero"):
+        process = self._start(
+            self.python, "-c", OTHER_CLIENT, self.port, "ticks" if ticks else "watches", delay_s, vehicle, role
+        )
         return lambda order: print(order, file=process.stdin, flush=True)
 
     def state(self, **faults):
+        return self.call("standin", faults)
+
+    def call(self, name, *arguments):
         with socket.create_connection(("127.0.0.1", self.port), 60) as connection:
-            connection.sendall(msgpack.packb([0, 0, "standin", [[False], faults]]))
+            connection.sendall(msgpack.packb([0, 0, name, [[False], *arguments]]))
             return next(msgpack.Unpacker(connection.makefile("rb", 0)))[3][0][1]
 
     def roles(self):
         return sorted(actor["role"] for actor in self.state()["actors"])
 
     def ego(self):
-        return next((actor for actor in self.state()["actors"] if actor["role"] == "drivewatch-ego"), None)
+        return next((actor for actor in self.state()["actors"] if actor["role"] == "drivewatch-hero"), None)
 
     def end(self):
         for process in self.processes:
@@ -95,3 +104,14 @@ def relabelled(bundle, folder, source="carla Meadow fov=90 camera=2,1.6"):
         drive["source"] = source
     (folder / "manifest.json").write_text(json.dumps(manifest | {"checksum": None}))
     return folder
+
+
+def share_seen(trail, earlier):
+    """The share of a trail's poses that are within 1.5 m and about 20 degrees of one in an earlier trail."""
+
+    def points(poses):
+        x, y, heading = np.transpose(poses)
+        return np.column_stack([x, y, 4 * np.cos(heading), 4 * np.sin(heading)])
+
+    distances, _ = KDTree(points(earlier)).query(points(trail))
+    return (distances < 1.5).mean()

@@ -137,14 +137,11 @@ class Engine:
             self.up(other)
             if wanted["condition"] == "service_healthy":
                 eventually(lambda other=other: self.healthy(other))
-            else:
+            elif wanted["condition"] == "service_completed_successfully":
                 assert self.running[other].wait(600) == 0, self.log(other)
         self.start(name)
 
     def down(self):
         for process in self.running.values():
-            process.terminate()
-        for process in self.running.values():
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(20)
             process.kill()
+            process.wait()

@@ -59,8 +59,8 @@ class Streams:
     def token(self, stream):
         return struct.pack("<IHBB16s", stream, self.listener.getsockname()[1], 1, 0, b"")
 
-    def send(self, stream, kind, frame, seconds, payload):
-        message = struct.pack("<IQQd6f", 48 + len(payload), kind, frame, seconds, *[0] * 6) + payload
+    def send(self, stream, kind, frame, seconds, payload, place=(0, 0, 0)):
+        message = struct.pack("<IQQd6f", 48 + len(payload), kind, frame, seconds, *place, 0, 0, 0) + payload
         with self.sending:
             for connection in list(self.subscribers[stream]):
                 try:
@@ -74,8 +74,14 @@ def episode_state(episode, seconds, step, map_changed, records):
     return struct.pack("<Qdf3iI", episode, seconds, step, 0, 0, 0, map_changed) + b"".join(records)
 
 
-def actor_record(number, x, y, yaw, velocity, control, red_light):
-    vehicle = struct.pack("<3f3?ifB?IB", *control[:3], 0, 0, 0, 1, 40.0, 0 if red_light else 2, red_light, 0, 0)
+def light_record(number, signal, state):
+    light = struct.pack("<32s4fI?B", signal.encode(), 10, 3, 2, 0, 0, False, state)
+    return struct.pack("<IB15f54s", number, 1, *[0] * 15, light)
+
+
+def actor_record(number, x, y, yaw, velocity, control, light, limit_kmh):
+    felt = (2, False) if light is None else (light, True)
+    vehicle = struct.pack("<3f3?ifB?IB", *control[:3], 0, 0, 0, 1, limit_kmh, *felt, 0, 0)
     return struct.pack("<IB6f9f54s", number, 1, x, y, 0, 0, yaw, 0, *velocity, *[0] * 7, vehicle)
 
 

@@ -32,7 +32,7 @@ def test_one_bad_camera_stops_its_own_vehicle_alone(recorded):
     path, said = recorded
     assert "van: scene ALARM: fog" in said and "van/second: scenario: fog" in said
     modes = {command.vehicle: command.mode for command in Recording(path).messages([COMMAND])}
-    assert modes == {"ego": "driving", "van": "stopped"}
+    assert modes == {"ego": "driving", "van": "slowed"}
 
 
 @pytest.mark.parametrize("as_run", [False, True])

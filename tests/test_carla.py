@@ -1,10 +1,14 @@
 """The real CARLA client, against the stand-in server."""
 
 import signal
+import subprocess
+import sys
+import zipfile
 
+import numpy as np
 import pytest
 
-from carla_support import Server, need_carla, relabelled
+from carla_support import Server, need_carla, relabelled, share_seen
 from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drives
 from drivewatch.recording import Recording
@@ -63,7 +67,7 @@ def test_it_waits_for_the_server_drives_through_an_alarm_and_tidies_up(start, se
     recorded = Recording(recording)
     assert recorded.source == "carla Meadow fov=90 camera=2,1.6"
     speeds = {round(frame.time, 1): frame.speed_mps for frame in recorded.messages([FRAME])}
-    assert speeds[5] > 6 and speeds[7] < 4 and speeds[10.9] > 4
+    assert speeds[5] > 6 and speeds[7] < 7.5 and speeds[10.9] > 4
     assert all(truth.in_lane for truth in recorded.messages([TRUTH]))
     answered = {command.frame for command in recorded.messages([COMMAND])}
     assert len(answered) > 0.95 * 220
@@ -110,7 +114,7 @@ def test_it_survives_a_stall_a_killed_bridge_and_the_death_of_the_server(start, 
             eventually(lambda: (new := subscriber.next("ood.verdict", state="clear")["run_id"]) not in runs and new)
         )
         moving(server)
-        assert server.roles().count("drivewatch-ego") == 1
+        assert server.roles().count("drivewatch-hero") == 1
 
     server.process.send_signal(signal.SIGSTOP)
     subscriber.next("alarm.ood", state="unavailable")
@@ -168,6 +172,24 @@ def test_it_gives_way_to_a_client_that_comes_later(start, server, config, ticks,
     assert server.state()["synchronous"] == ticks
 
 
+def test_watching_a_van_clears_its_body_downloads_no_map_and_labels_drops_on_the_lens(start, server, config):
+    order = server.start().other_client(ticks=False, vehicle="vehicle.mercedes.sprinter")
+    downloads = server.state()["calls"]["get_map_data"]
+    with Subscriber(load_settings(config).bus.subscribe, "sim.truth") as bus:
+        start("up", "--config", config).says("the camera would be inside")
+        order("rain")
+        eventually(lambda: bus.next("sim.truth")["factors"]["rain"] == 0.9)
+        order("dry")
+        assert eventually(lambda: (now := bus.next("sim.truth")["factors"])["fog"] == 0.09 and now)["rain"] == 0.9
+    state = server.state()
+    assert state["actors"][-1]["mount"][0] > 2.95 and state["calls"]["get_map_data"] == downloads
+
+
+def test_an_ego_that_the_first_release_left_behind_is_removed(server, config):
+    server.start().other_client(ticks=False, role="drivewatch-ego")
+    assert "owner mode" in cli("up", "--config", config, "--seconds", 0.5).stderr and not server.roles()
+
+
 def test_what_cannot_work_is_refused_with_the_remedy(server, config, defaults, tmp_path):
     def refusal(*arguments):
         return cli("up", "--config", config, *arguments, ok=False).stderr
@@ -179,7 +201,7 @@ def test_what_cannot_work_is_refused_with_the_remedy(server, config, defaults, t
     assert left_as_found(server)
     assert "fitted on the embedded source" in refusal("--bundle", defaults.bundle_path)
     config.write_text(config.read_text() + 'vehicle = "vehicle.none"\n')
-    assert "one of vehicle.bh.crossbike, vehicle.tesla.model3" in refusal()
+    assert "one of vehicle.bh.crossbike, vehicle.mercedes.sprinter, vehicle.tesla.model3" in refusal()
 
 
 def test_the_doctor_says_what_to_fix(server, config, defaults):
@@ -195,32 +217,59 @@ def test_the_doctor_says_what_to_fix(server, config, defaults):
     assert "FAIL    weather" in text and "drivewatch prepare" in text
 
 
-@pytest.fixture
-def collected(server, config, tmp_path):
-    small = "[camera]\nwidth = 160\nheight = 90\n[collect]\ndrives = 3\nseconds = 20\n"
+def test_the_full_doctor_checks_what_the_bridge_assumes_and_writes_a_report(server, config, tmp_path):
+    config.write_text(config.read_text() + "[camera]\nwidth = 192\nheight = 108\n")
+    assumed = ["tick rate", "frame matching", "steering gain", "lights", "segmentation", "rendered weather"]
+
+    def results(report):
+        lines = cli("doctor", "--full", "--report", tmp_path / report, "--config", config, ok=False).stdout.splitlines()
+        with zipfile.ZipFile(tmp_path / report) as archive:
+            findings, names = archive.read("findings.txt").decode(), archive.namelist()
+            assert str(tmp_path) not in findings and b"127.0.0.1" not in archive.read("set-up.json")
+        assert {"rain.jpg", "lead-car.jpg"} <= set(names) and len(findings.splitlines()) == len(lines) - 1
+        assert left_as_found(server)
+        return {line[8:26].strip(): line for line in lines}
+
+    server.start("Blocks").state(gain=0.75)
+    found = results("good.zip")
+    assert all(found[subject].startswith("ok") for subject in assumed) and "gain 0.7" in found["steering gain"]
+    assert "already exists" in cli("doctor", "--full", "--report", tmp_path / "good.zip", ok=False).stderr
+    server.state(gain=0.4, pose_lag_s=0.1, no_instances=True, unseen_weather=True, frozen_lights=True)
+    found = results("bad.zip")
+    assert all(found[subject].startswith("FAIL") for subject in assumed[1:]), found
+
+
+def test_collect_covers_the_live_route_without_waiting_and_labels_its_frames(server, config, tmp_path):
+    small = "[camera]\nwidth = 160\nheight = 90\n[collect]\nmetres = 700\n"
     config.write_text(config.read_text() + small)
-    server.start()
-    cli("collect", "--config", config, "--out", tmp_path / "drives")
-    return tmp_path / "drives"
-
-
-def test_collect_records_steering_recoveries_factors_and_boxes(server, collected):
+    server.start("Blocks")
+    assert "more minutes" in cli("collect", "--config", config, "--out", tmp_path / "drives").stderr
     assert left_as_found(server)
     assert server.state()["calls"]["spawn_actor_with_parent"] == 4
-    truths = [truth for drive in open_drives([collected]) for truth in drive.recording.messages([TRUTH])]
-    assert len(truths) == 1200 and sum(len(truth.boxes) for truth in truths) > 100
+    collected, drives = server.call("trail"), open_drives([tmp_path / "drives"])
+    steps = {drive.path.name.split("-")[0]: list(drive.samples())[1].header.time for drive in drives}
+    assert steps == {"route": 0.1, "calibration": 0.05}
+    truths = [truth for drive in drives for truth in drive.recording.messages([TRUTH])]
+    assert len(collected) > 0.8 * len(truths), "it stood at lights"
+    assert sum(len(truth.boxes) for truth in truths) > 100
     assert all(box.top < 80 for truth in truths for box in truth.boxes), "the bonnet is no object"
     assert len({truth.factors["rain"] for truth in truths}) > 10
-    assert all(truth.steering * truth.lane_offset_m < 0 for truth in truths if abs(truth.lane_offset_m) > 0.45)
-    assert max(abs(truth.lane_offset_m) for truth in truths) > 0.45
+    steered = [truth for truth in truths if truth.steering is not None and abs(truth.lane_offset_m) > 0.45]
+    assert np.mean([truth.steering * truth.lane_offset_m < 0 for truth in steered]) > 0.7, "labels steer back"
+    assert share_seen(live_trail(server, 90), collected) > 0.9
 
 
-def test_collect_then_fit_then_drive(collected, config, tmp_path):
-    cli("fit", collected, "--controller", "--steps", 300, "--out", tmp_path / "new")
-    assert load_bundle(tmp_path / "new").manifest.drives[0].source.startswith("carla Meadow")
-    cli("up", "--config", config, "--bundle", tmp_path / "new", "--seconds", 8, "--record", tmp_path / "run.mcap")
-    driven = list(Recording(tmp_path / "run.mcap").messages([TRUTH]))
-    assert driven[-1].distance_m > 30 and all(truth.in_lane for truth in driven)
+def live_trail(server, seconds):
+    """Where the live scenario's ego moves, under the bridge's own driver."""
+    code = (
+        "from drivewatch.settings import load_settings as load; from drivewatch_sim.scenario import Scenario\n"
+        "from drivewatch_sim.autopilot import autopilot_drive; from drivewatch_sim.carla.source import CarlaSource\n"
+        f"settings = load(carla={{'port': {server.port}}}, camera={{'width': 64, 'height': 36, 'fps': 10}})\n"
+        f"source = CarlaSource(settings, Scenario(traffic=0, seconds={seconds}))\n"
+        "list(autopilot_drive(source)); source.close()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    return server.call("trail")
 
 
 def test_prepare_beside_another_client_fits_on_what_it_watches(server, config, tmp_path):

@@ -118,6 +118,8 @@ def test_the_users_table_and_the_older_settings_are_followed():
         ({"steering": {"rain": "stop"}}, "policy.steering.rain"),
         ({"scenes": {"default": "stop"}}, "the monitors are scene, steering, objects"),
         ({"objects": {"vehicle": "stop"}}, "needs a `default`"),
+        ({"ood": {"rain": "drive"}}, "monitors are scene"),
+        ({"rain": "drive"}, "belongs in a monitor's table"),
         ({"scene": {"rain": "halt"}}, "'drive', 'slow' or 'stop'"),
     ],
     ids=str,

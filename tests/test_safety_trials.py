@@ -4,6 +4,9 @@ import json
 
 import pytest
 
+from drivewatch.errors import UserError
+from drivewatch.settings import load_settings
+from drivewatch_evaluation.evaluate import evaluate
 from drivewatch_evaluation.results import Evaluation
 from drivewatch_evaluation.safety.plan import KINDS, plan
 from drivewatch_evaluation.safety.totals import total
@@ -81,3 +84,11 @@ def test_nominal_hours_count_as_nominal_scenarios_of_a_trial(tmp_path):
     figures = json.loads(printed)["safety"]
     assert (figures["survivable"], figures["needless_stops"], figures["nominal_stops"]) == (1, 0, 0)
     assert figures["nominal_hours"] == pytest.approx(1 / 60 + 0.001, abs=1e-4)
+
+
+def test_a_trial_refuses_a_mistyped_policy_and_tells_why_the_car_was_slowed(tmp_path):
+    (tmp_path / "rain.toml").write_text("traffic = 0\nseconds = 4\n[[episodes]]\nstart_s = 2\nset = { rain = 0.5 }")
+    with pytest.raises(UserError, match="rian"):
+        evaluate(["nominal"], load_settings(supervisor={"policy": {"scene": {"rian": "stop"}}}), closed_loop=True)
+    told = " ".join(cli("evaluate", tmp_path / "rain.toml", "--closed-loop").stdout.split())
+    assert "(scene: rain); was slowed for 1." in told

@@ -1,16 +1,19 @@
 """The shipped steering monitor, in closed loop, behind a guard, live and in replay."""
 
-import json
+import re
 from itertools import groupby
 
+import numpy as np
 import pytest
 import zmq
 
-from drivewatch.messages import Release, StandingAlarm
+from drivewatch.messages import Frame, Release, StandingAlarm
 from drivewatch.settings import load_settings
 from drivewatch.wire import pack
 from drivewatch_guard import Guard
 from drivewatch_monitor.steering.monitor import SteeringMonitor
+from drivewatch_monitor.steering.opinion import Opinion
+from drivewatch_monitor.steering.signals import SignalTracker
 from drivewatch_pipeline.calibrate import calibrate_bundle
 from drivewatch_pipeline.local_guard import LocalGuard
 from drivewatch_pipeline.lockstep import drive
@@ -164,6 +167,15 @@ def test_a_live_alarm_is_published_and_the_car_is_released_by_command_but_not_th
         assert "despite: disagreement" in cli("release", "--seconds", 0.5, "--config", config).stdout
         run.says(r"(?s)car released.*car stopped")
         run.popen.terminate()
-        assert run.wait() == 0
-    cli("replay", tmp_path / "run.mcap", "--config", config, "--alarms", tmp_path / "alarms.json")
-    assert "disagreement" in json.dumps(json.loads((tmp_path / "alarms.json").read_text()))
+        assert run.wait() == 0 and re.search("Steering alarms: [1-9]", run.output)
+    for options in ([], ["--as-run"]):
+        assert "disagreement" in cli("replay", tmp_path / "run.mcap", "--config", config, *options).stdout
+
+
+@pytest.mark.parametrize(("opinion", "driver", "blind"), [(0.14, 0.15, False), (0.14, 0.05, True), (0.02, 0.02, True)])
+def test_an_opinion_without_response_sees_only_a_sharp_bend_that_it_takes_as_the_driver_does(
+    shipped, opinion, driver, blind
+):
+    frame, tracker = Frame(jpeg=b"", requested_steering=driver), SignalTracker(shipped.manifest.steering.scales)
+    signals = tracker.update(frame, np.zeros((90, 160), np.uint8), Opinion(opinion, 0.0, -9.0))
+    assert (signals.scores["blind"] > 0.6) == blind == (signals.steering is None)

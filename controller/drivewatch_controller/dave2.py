@@ -10,7 +10,7 @@ from drivewatch.images import Image
 from drivewatch.progress import ProgressBar
 
 STEPS = 2000
-BATCH = 32
+BATCH = 16
 
 
 class Dave2(nn.Module):

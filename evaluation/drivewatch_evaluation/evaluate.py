@@ -24,6 +24,7 @@ from drivewatch_evaluation.safety.trials import run_trial
 from drivewatch_evaluation.tables import describe
 from drivewatch_evaluation.text import as_text
 from drivewatch_pipeline.outputs import PathLike
+from drivewatch_pipeline.policy_check import check_reasons
 from drivewatch_pipeline.sources import simulator_bundle
 from drivewatch_pipeline.workers import workers_at
 from drivewatch_sim.scenario import Scenario, load_scenario, nominal_scenario, shipped_scenarios
@@ -74,6 +75,10 @@ def evaluate(
     bundle = simulator_bundle(settings, "embedded") if simulates else load_bundle(settings.bundle_path)
     if (safety or closed_loop) and not settings.controller.is_users:
         require_controller(bundle)
+    if safety or closed_loop:
+        check_reasons(settings)  # a drive with the supervisor off would not notice a mistyped one
+        if not settings.supervisor.enabled:
+            log.warning("The trial drives with the supervisor off and on, whatever `supervisor.enabled` says.")
     for note in passed_over(drives):
         log.warning("%s", note)
 

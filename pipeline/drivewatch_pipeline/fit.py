@@ -3,29 +3,26 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
-import numpy as np
-
-from drivewatch.bundle import CONTROLLER_INPUT, CONTROLLER_MODEL, NOMINAL_SHEET, Bundle, check_destination, save_bundle
+from drivewatch.bundle import NOMINAL_SHEET, Bundle, check_destination, save_bundle
 from drivewatch.drives import DEFAULT_FPS, open_drives
 from drivewatch.drives.paths import passed_over
 from drivewatch.errors import UserError
-from drivewatch.images import Image
-from drivewatch.manifest import RESERVED_NAMES, ControllerTraining, FittedDrive, Manifest, Method, Region, SteeringPart
-from drivewatch.models import Network
+from drivewatch.manifest import RESERVED_NAMES, FittedDrive, Manifest, Method, Region
 from drivewatch.nominal_sheet import make_sheet
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch_monitor.scene.calibration import BUDGET_PER_HOUR, check_budget
-from drivewatch_monitor.training.footage import Footage, TrainingFrame
+from drivewatch_monitor.training.footage import Footage
 from drivewatch_pipeline.extras import require_extra
+from drivewatch_pipeline.fit_steering import SteeringFits
 from drivewatch_pipeline.outputs import PathLike, as_paths, refuse_input
 from drivewatch_pipeline.workers import workers_at
 
 log = logging.getLogger(__name__)
 MOST_MASKED = 0.6
 LEAST_STEPS = 20
-LEAST_STEERING_LABELS = 16
 
 
 def fit_bundle(
@@ -82,18 +79,18 @@ def fit_bundle(
     from drivewatch_monitor.training.scene import default, paper  # torch takes seconds to import
     from drivewatch_monitor.training.scene.examples import ExampleClip
 
-    footage, files, training = Footage(nominal, seed, track), {}, None
-    if controller:  # first, so that missing labels are found out before the longer wait
-        training, files[CONTROLLER_MODEL] = _fit_controller(footage, steps)
-    budget = false_alarms_per_hour or BUDGET_PER_HOUR
-    steering_part = _fit_steering(footage, files, budget, steps, required=steering) if steering or controller else None
-    if method == "paper":
-        with workers_at(cluster) as workers:
-            search = paper.FULL_SEARCH if full_search else paper.SMALL_SEARCH
-            scene = paper.fit_paper(footage, workers.call, encoder_size or paper.SIZE, search, steps or paper.STEPS)
-    else:
-        example_clips = [ExampleClip(*each) for each in clips]
-        scene = default.fit_default(footage, budget, steps or default.STEPS, example_clips, masks)
+    footage, budget = Footage(nominal, seed, track), false_alarms_per_hour or BUDGET_PER_HOUR
+    with workers_at(None) as local:
+        steering_fits = SteeringFits(footage, local, controller, steering, budget, steps)
+        footage.track = steering_fits.track
+        if method == "paper":
+            with workers_at(cluster) if cluster else nullcontext(local) as workers:
+                search = paper.FULL_SEARCH if full_search else paper.SMALL_SEARCH
+                scene = paper.fit_paper(footage, workers.call, encoder_size or paper.SIZE, search, steps or paper.STEPS)
+        else:
+            example_clips = [ExampleClip(*each) for each in clips]
+            scene = default.fit_default(footage, budget, steps or default.STEPS, example_clips, masks)
+        training, steering_part, files = steering_fits.parts()
     files[NOMINAL_SHEET] = make_sheet(footage.thumbnails)
     manifest = Manifest(
         camera=footage.camera,
@@ -132,50 +129,3 @@ def _check_masks(masks: Sequence[Region]) -> None:
             )
     if (area := sum((right - left) * (bottom - top) for left, top, right, bottom in masks)) > MOST_MASKED:
         raise UserError(f"the masks add up to {area:.0%} of the image, and at most {MOST_MASKED:.0%} may be masked")
-
-
-def _fit_controller(footage: Footage, steps: int | None) -> tuple[ControllerTraining, bytes]:
-    """Trains DAVE-II, and measures its exported model on the held-out frames."""
-    from drivewatch_controller import dave2
-    from drivewatch_monitor.training.export import to_onnx
-
-    steps = steps or dave2.STEPS
-    inputs, labels = _steering_labels(footage.examples(CONTROLLER_INPUT.prepare, "Reading steering"))
-    model = to_onnx(dave2.train_dave2(inputs, labels, steps, footage.seed, footage.track), picture=inputs[0])
-    inputs, labels = _steering_labels(footage.examples(CONTROLLER_INPUT.prepare, "Checking DAVE-II", held_out=True))
-    network = Network(model)
-    error = np.mean([abs(network(image)[0] - label) for image, label in zip(inputs, labels, strict=True)])
-    return ControllerTraining(steps=steps, held_out_error=float(error)), model
-
-
-def _fit_steering(
-    footage: Footage, files: dict[str, bytes], budget: float, steps: int | None, required: bool
-) -> SteeringPart | None:
-    """Fits the steering monitor and adds its files. Returns None if it could raise no alarm."""
-    from drivewatch_monitor.training.steering import fit, network
-
-    try:
-        part, its_files = fit.fit_steering(footage, budget, steps or network.STEPS)
-    except fit.NoSteering as error:
-        if required:
-            raise
-        log.warning("The bundle gets no steering monitor: %s.", error)
-        return None
-    if not part.channels:
-        log.warning("The bundle gets no steering monitor: on these drives, none of its checks can keep the budget.")
-        return None
-    files.update(its_files)
-    return part
-
-
-def _steering_labels(frames: list[TrainingFrame]) -> tuple[list[Image], list[float]]:
-    """Returns the images that have a steering label, and those labels."""
-    labels = [frame.steering for frame in frames if frame.steering is not None]
-    if len(labels) < LEAST_STEERING_LABELS:
-        raise UserError(
-            "--controller needs steering labels throughout: recordings of a simulator, "
-            "or a .csv beside each video with the columns frame and steering"
-        )
-    if (largest := max(map(abs, labels))) > 1:
-        raise UserError(f"steering labels must be shares of full lock, from -1 to 1, but one has the size {largest:g}")
-    return [frame.image for frame in frames if frame.steering is not None], labels

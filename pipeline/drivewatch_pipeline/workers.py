@@ -4,9 +4,8 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from functools import partial
 from typing import TypeVar
 
 import loky
@@ -41,6 +40,7 @@ class Workers:
         self.cores: int = loky.cpu_count()
         self.free_cores = threading.Semaphore(self.cores)
         self.pool: loky.ProcessPoolExecutor | None = None
+        self.waiters = ThreadPoolExecutor(MOST_CLUSTER_JOBS if cluster else self.cores)
         self.closed = False
 
     def call(self, job: Callable[[], T]) -> T:
@@ -63,16 +63,16 @@ class Workers:
                 return result
         raise UserError("its worker process died again and again; is memory short?")
 
+    def start(self, job: Callable[[], T]) -> Future[T]:
+        """Runs a job on a worker, without waiting for it."""
+        return self.waiters.submit(self.call, job)
+
     def attempt(self, jobs: Sequence[Callable[[], T]], label: str) -> list[T | UserError]:
         """Returns each job's result in order, or its error: one bad drive does not stop the rest."""
         if len(jobs) < 2 and not self.cluster:
             return [_attempt(job) for job in jobs]
-        threads = ThreadPoolExecutor(MOST_CLUSTER_JOBS if self.cluster else self.cores)
-        try:
-            results = threads.map(_attempt, [partial(self.call, job) for job in jobs])
-            return list(self.track(results, label, len(jobs)))
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
+        started = [self.start(job) for job in jobs]
+        return list(self.track((_attempt(each.result) for each in started), label, len(jobs)))
 
     def run(self, jobs: Sequence[Callable[[], T]], label: str) -> list[T]:
         """Returns each job's result in order, and raises the first error."""
@@ -86,6 +86,7 @@ class Workers:
     def close(self) -> None:
         """Kills the local worker processes."""
         self.closed = True
+        self.waiters.shutdown(wait=False, cancel_futures=True)
         if self.pool:
             self.pool.shutdown(kill_workers=True)
 

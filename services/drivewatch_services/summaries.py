@@ -3,7 +3,7 @@
 import math
 import textwrap
 
-from drivewatch.manifest import DISAGREEMENT, Manifest, Scene, SteeringPart
+from drivewatch.manifest import DISAGREEMENT, STEERING_REASONS, Manifest, Scene, SteeringPart
 from drivewatch.object_bundle import ObjectManifest
 from drivewatch_pipeline.calibrate import Calibrated
 
@@ -43,8 +43,13 @@ def _describe_steering(part: SteeringPart) -> str:
         f"The steering monitor checks for {', '.join(part.channels) or 'nothing'}. Its second opinion's mean error on "
         f"held-out frames is {part.held_out_error:.4f}, where the steering's spread is {part.scales.spread:.4f}."
     )
+    if unchecked := [reason for reason in STEERING_REASONS if reason not in part.channels]:
+        text += f" It cannot check for {', '.join(unchecked)}."
     if DISAGREEMENT not in part.channels:
-        text += " That is too rough to vouch for the steering, so every scene alarm will stop the car."
+        text += (
+            " So it will NOT notice wrong steering, and every scene alarm will stop the car. More footage of lane "
+            "keeping, or more training steps, may help."
+        )
     return textwrap.fill(text, 110)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from drivewatch.bundle import NOMINAL_SHEET, Bundle
 from drivewatch.drives import Sample
-from drivewatch.episodes import Episode, EpisodeTracker
+from drivewatch.episodes import Episode, EpisodeTracker, describe_count
 from drivewatch.images import decode, encode, resize, size_of
 from drivewatch.manifest import FROZEN, OOD_DETECTOR
 from drivewatch.messages import MonitorVerdict, Stream, Verdict
@@ -96,7 +96,7 @@ class DriveReport:
         parts = [f"Frames: {self.frames}. Scene alarms: {len(scene)}, over {share:.1%} of them."]
         for monitor in self.verdicts:
             if monitor != SCENE_MONITOR:
-                parts.append(f"{monitor.removesuffix('s').capitalize()} alarms: {len(self.alarms(monitor))}.")
+                parts.append(describe_count(monitor, len(self.alarms(monitor))))
         if self.without_speed:
             parts.append(f"A frozen camera was not checked for in {self.without_speed} frames, which have no speed.")
         return " ".join(parts)

@@ -38,6 +38,13 @@ def describe_safety(safety: Safety) -> list[str | Table]:
 
 def _story(outcome: Outcome) -> str:
     events = [f"the car drove {outcome.distance_m:.0f} m"]
+    if outcome.alarms:
+        (start_s, _), *_ = outcome.alarms
+        events.append(f"had its first alarm at {start_s:.1f} s ({outcome.first_alarm})")
+    else:
+        events.append("had no alarm" if outcome.departure_s is None else "had no alarm in time")
+    if outcome.slowed_s:
+        events.append(f"was slowed for {outcome.slowed_s:.1f} s")
     if outcome.stops:
         events.append(
             f"was first stopped at {outcome.first_stop_s:.1f} s ({outcome.first_stop_cause}), "

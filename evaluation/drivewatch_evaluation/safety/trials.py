@@ -23,6 +23,9 @@ class Outcome(BaseModel):
     """When the alarm began that was on at the departure or, without one, at the end."""
     alarms: list[tuple[float, float]] = []
     """The first and last time of each stretch, up to the departure, in which any monitor of the policy alarmed."""
+    first_alarm: str = ""
+    """The monitor and the reasons of the first of them."""
+    slowed_s: float = 0.0
     stops: int = 0
     first_stop_s: float | None = None
     first_stop_cause: str = ""
@@ -46,6 +49,10 @@ class Outcome(BaseModel):
                 self.departure_s = truth.time
             if self.departure_s is None:
                 self._note_alarm(any(verdict.alarm for verdict in tick.verdicts), truth.time)
+                if not self.first_alarm and (alarm := next((each for each in tick.verdicts if each.alarm), None)):
+                    self.first_alarm = f"{alarm.monitor}: {', '.join(alarm.reasons)}"
+            if command.mode == "slowed":
+                self.slowed_s += 1 / fps
             if command.mode == "stopped" and self.last_mode not in ("stopped", "creeping"):
                 self.stops += 1
                 if self.stops == 1:

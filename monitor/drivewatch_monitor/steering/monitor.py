@@ -54,7 +54,9 @@ class SteeringMonitor(StreamMonitor):
 
     def check(self, frame: Frame) -> SteeringVerdict:
         if frame.requested_steering is None:
-            return SteeringVerdict(**frame.origin(), state="starting", problem="no steering has come with the frames")
+            return SteeringVerdict(
+                **frame.origin(), state="starting", problem="waiting for frames that carry the steering"
+            )
         try:
             grey = cv2.cvtColor(decode_small(frame.jpeg, self.camera, READ_SIZE), cv2.COLOR_BGR2GRAY)
         except ValueError as error:

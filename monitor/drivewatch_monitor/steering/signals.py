@@ -17,6 +17,8 @@ AVERAGED_S = 0.19
 """A car follows the mean of its steering, so disagreement is averaged over this long."""
 OPINION_KEPT_S = 0.3
 """Through a few lost frames, the last opinion that saw the lane stands."""
+SHARP_STEERING, SHARP_SPREADS, AGREEMENT = 0.08, 2.0, 0.25
+"""In its sharpest bends a network has no more steering to respond with. It sees one if it agrees with the driver."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ class SignalTracker:
         if frame.in_junction:
             return Signals({}, None)
         response = opinion.response / scales.response
+        sharp = abs(opinion.steering) >= max(SHARP_STEERING, SHARP_SPREADS * scales.spread)
+        if sharp and math.isclose(opinion.steering, frame.requested_steering, rel_tol=AGREEMENT):
+            response = 1.0
         scores = {BLIND: 1 - response, FLIPPED: opinion.flipped}
         if response >= SIGHTED_RESPONSE:
             self.sighted_at, self.steering = time, opinion.steering

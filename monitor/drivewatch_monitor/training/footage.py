@@ -21,6 +21,8 @@ BLOCKS = 24
 MAX_BLOCK_FRAMES = 600
 GUARD_FRAMES = 20
 MEMORY_BYTES = 600 * 2**20
+CALIBRATION_PREFIX = "calibration-"
+"""Drives whose names begin with this are separate passes over the same places, and are the held-out side."""
 
 
 NOWHERE = Stretch(0, 0, 0)
@@ -55,7 +57,13 @@ class Footage:
         self.drives, self.seed, self.track = drives, seed, track
         self.lengths = [drive.count() for drive in drives]
         self._require(sum(self.lengths), MIN_FRAMES, "frames")
-        self.training, self.held_out = split(self.lengths, seed)
+        whole = [Stretch(number, 0, length) for number, length in enumerate(self.lengths)]
+        passes = [each for each in whole if drives[each.drive].path.name.startswith(CALIBRATION_PREFIX)]
+        self.has_calibration_passes = 0 < len(passes) < len(whole)
+        if self.has_calibration_passes:
+            self.training, self.held_out = [each for each in whole if each not in passes], passes
+        else:
+            self.training, self.held_out = split(self.lengths, seed)
         self.stretches = sorted(self.training + self.held_out)
         self.factor_ranges: dict[str, tuple[float, float]] = {}
         """The labelled range of each factor, known once the training stretches have been read."""

@@ -9,10 +9,9 @@ from typing import Literal
 
 import cv2
 
-from drivewatch.errors import UserError
+from drivewatch.errors import NotChecked, UserError
 from drivewatch.images import decode, size_of
 from drivewatch.settings import Settings
-from drivewatch_pipeline.extras import require_extra
 from drivewatch_pipeline.sources import simulator_bundle, source_mismatch
 from drivewatch_sim.scenario import Conditions, Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
@@ -29,18 +28,26 @@ class Finding:
     result: Literal["ok", "FAIL", "skipped"]
     text: str
 
+    def __str__(self) -> str:
+        return f"{self.result:8}{self.subject:18}{self.text}"
+
 
 def _run_check(subject: str, check: Callable[[], str]) -> Finding:
     """Runs a check, and turns its text or its error into a finding."""
     try:
         return Finding(subject, "ok", check())
+    except NotChecked as reason:
+        return Finding(subject, "skipped", str(reason))
     except (UserError, NoFrame, RuntimeError) as error:
         return Finding(subject, "FAIL", str(error))
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
-    """Checks the server, versions, mode, camera, control, weather and bundle, and yields each finding."""
-    require_extra("carla")
+def examine(settings: Settings, keep_image: Callable[[str, bytes], None] | None = None) -> Iterator[Finding]:
+    """Checks the server, versions, mode, camera, control, weather and bundle, and yields each finding.
+
+    With `keep_image`, which takes named JPEGs as evidence, it also checks all that the bridge assumes of the server.
+    """
+    from drivewatch_services.carla.assumptions import Assumptions
     from drivewatch_sim.carla.server import greet
     from drivewatch_sim.carla.source import CarlaSource
     from drivewatch_sim.carla.weather import takes_weather
@@ -58,7 +65,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
     logging.getLogger("drivewatch_sim").setLevel(logging.ERROR)  # the findings say it all
     yield Finding("server", "ok", "it answers")
     yield Finding("versions", "ok", f"the server is {version}")
-    with closing(CarlaSource(settings, Scenario(traffic=0))) as source:
+    with closing(CarlaSource(settings, Scenario(traffic=0), boxes=keep_image is not None)) as source:
+        assumed = Assumptions(source, keep_image).checks if keep_image else {}
         camera = _run_check("camera", lambda: _check_camera(source, settings))
         yield Finding("mode", "ok" if source.mode_chosen else "FAIL", source.mode_chosen or "none was chosen")
         yield camera
@@ -66,9 +74,10 @@ def examine(settings: Settings) -> Iterator[Finding]:
             world = source.session.world
             yield _run_check("control", lambda: _check_control(source))
             yield _run_check("weather", lambda: _check_weather(takes_weather(world, Conditions(rain=0.8))))
+            yield from (_run_check(subject, check) for subject, check in assumed.items())
         else:
             why = "attach mode changes nothing" if camera.result == "ok" else "it needs the camera"
-            yield from (Finding(subject, "skipped", why) for subject in ("control", "weather"))
+            yield from (Finding(subject, "skipped", why) for subject in ("control", "weather", *assumed))
     yield _run_check("bundle", lambda: _check_bundle(settings, source.name))
 
 

@@ -2,23 +2,20 @@
 
 import logging
 import re
-import time
 from pathlib import Path
 
 from drivewatch.bundle import MANIFEST
-from drivewatch.errors import UserError
+from drivewatch.errors import UserError, WeakExample
 from drivewatch.object_bundle import has_objects
+from drivewatch.progress import ProgressBar
 from drivewatch.settings import Settings
-from drivewatch_pipeline.collect import plan_drives, record_drives
+from drivewatch_pipeline.carla_plan import FoundServer, await_server, plan_drives, plan_examples
+from drivewatch_pipeline.collect import record_drives
 from drivewatch_pipeline.fit import fit_bundle
 from drivewatch_services.summaries import describe_fit, describe_object_fit
-from drivewatch_services.terminal import track
-from drivewatch_sim.carla.server import EGO_ROLE, Server, find_ego
-from drivewatch_sim.carla.source import source_name
-from drivewatch_sim.simulator import NoFrame
 
 log = logging.getLogger(__name__)
-DRIVES = "drives"
+DRIVES, EXAMPLES = "drives", "examples"
 
 
 def _bundle_link(settings: Settings) -> Path:
@@ -31,50 +28,52 @@ def _bundle_link(settings: Settings) -> Path:
     return link
 
 
-def _await_server(settings: Settings) -> tuple[str, str, bool]:
-    """Waits for the server. Returns the mode, the source's name, and whether a running drivewatch owns it."""
-    logged = ""
-    while True:
-        try:
-            server = Server.open(settings.carla)
-            mode, _, leftovers = server.choose_mode(settings.carla)
-            owned = not leftovers and find_ego(list(server.world.get_actors()), [EGO_ROLE]) is not None
-            return "owner" if owned else mode, source_name(settings, server.map_name), owned
-        except (NoFrame, RuntimeError) as error:
-            if str(error) != logged:
-                logged = str(error)
-                log.info("CARLA: %s", logged)
-            time.sleep(1)
-
-
-def prepare_scene(settings: Settings) -> None:
+def prepare_scene(settings: Settings, track: ProgressBar) -> None:
     """Collects drives and fits a bundle unless there is one, and links the settings' bundle path to it.
 
     Each map, camera and mode has a folder beside the link, so that going back to one costs nothing.
     """
     link = _bundle_link(settings)
-    mode, source, owned = _await_server(settings)
-    key = f"{source} {settings.camera.width}x{settings.camera.height} {mode}"
+    found = await_server(settings)
+    key = f"{found.source} {settings.camera.width}x{settings.camera.height} {found.mode}"
     folder = link.parent / re.sub(r"[^\w.-]+", "-", key)
     bundle = folder / "bundle"
     if (bundle / MANIFEST).exists():
         log.info("There is a bundle for %s.", key)
-    elif owned:
-        raise UserError("a running drivewatch is driving on this server; stop it first")
     else:
+        settings = found.fix_mode(settings)
         log.info("Preparing a bundle for %s. This happens once, and resumes if it is interrupted.", key)
-        fixed = settings.model_copy(update={"carla": settings.carla.model_copy(update={"mode": mode})})
-        jobs = plan_drives(settings, folder / DRIVES)
-        record_drives(fixed, {path: scenario for path, scenario in jobs.items() if not path.exists()}, track)
-        steps = settings.prepare.steps or None
-        log.info("%s", describe_fit(fit_bundle(jobs, bundle, controller=mode == "owner", steps=steps, track=track)))
+        _collect_and_fit(settings, found, bundle, track)
     new_link = link.with_name(f".{link.name}.new")
     new_link.unlink(missing_ok=True)
     new_link.symlink_to(bundle.relative_to(link.parent))
     new_link.replace(link)
 
 
-def prepare_objects(settings: Settings) -> None:
+def _collect_and_fit(settings: Settings, found: FoundServer, bundle: Path, track: ProgressBar) -> None:
+    nominal = plan_drives(settings, found, bundle.parent / DRIVES)
+    examples = plan_examples(nominal, bundle.parent / EXAMPLES)
+    log.info("First it collects drives. Then it fits, which takes about three minutes on two cores.")
+    record_drives(settings, [drive for drive in (*nominal, *examples.values()) if not drive.path.exists()], track)
+    while True:
+        try:
+            manifest = fit_bundle(
+                [drive.path for drive in nominal],
+                bundle,
+                controller=found.mode == "owner",
+                examples=[(name, drive.path) for name, drive in examples.items()],
+                steps=settings.prepare.steps or None,
+                track=track,
+            )
+        except WeakExample as error:
+            log.warning("%s. Fitting begins again without it.", error)
+            del examples[error.name]
+        else:
+            log.info("%s", describe_fit(manifest))
+            return
+
+
+def prepare_objects(settings: Settings, track: ProgressBar) -> None:
     """Adds an object detector to the prepared bundle, fitted on the same drives.
 
     It needs no server, so it can run while the scene monitor is already at work.

@@ -1,11 +1,15 @@
 """The commands that set up beside CARLA."""
 
 import os
+import time
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Option
 
+from drivewatch.errors import UserError
 from drivewatch_pipeline.extras import require_extra
 from drivewatch_services.commands.options import BundleFolder, Config, end_on_sigterm
 from drivewatch_services.live.affinity import BACKGROUND_NICENESS
@@ -24,23 +28,46 @@ def prepare(
     require_extra("carla")
     from drivewatch.settings import load_settings
     from drivewatch_services.carla.prepare import prepare_objects, prepare_scene
+    from drivewatch_services.live.preparation import announced
+    from drivewatch_services.terminal import track
 
     end_on_sigterm()
     settings = load_settings(config, bundle=bundle, source={"kind": "carla"})
     if objects:
         os.nice(BACKGROUND_NICENESS)  # it runs beside the live services
-    (prepare_objects if objects else prepare_scene)(settings)
+        prepare_objects(settings, track)
+    else:
+        with announced(settings, track) as progress:
+            prepare_scene(settings, progress)
 
 
 @app.command()
-def doctor(config: Config = None, bundle: BundleFolder = None) -> None:
+def doctor(
+    config: Config = None,
+    bundle: BundleFolder = None,
+    full: Annotated[
+        bool, Option("--full", help="Drive, check all that the bridge assumes, and write a report.")
+    ] = False,
+    report: Annotated[Path | None, Option(help="The .zip file of --full; by default a new one in this folder.")] = None,
+) -> None:
     """Check the CARLA server, versions, camera, control, weather and bundle."""
+    require_extra("carla")
     from drivewatch.settings import load_settings
+    from drivewatch_services.carla.bug_report import bug_report
     from drivewatch_services.carla.doctor import examine
 
+    if report and not full:
+        raise UserError("--report goes with --full")
     end_on_sigterm()
-    failed = False
-    for finding in examine(load_settings(config, bundle=bundle)):
-        print(f"{finding.result:8}{finding.subject:10}{finding.text}", flush=True)
-        failed |= finding.result == "FAIL"
+    settings, failed = load_settings(config, bundle=bundle), False
+    report = report or Path(time.strftime("drivewatch-doctor-%Y%m%d-%H%M%S.zip"))
+    lines: list[str] = []
+    images: dict[str, bytes] = {}
+    with bug_report(report, settings, lines, images) if full else nullcontext():
+        for finding in examine(settings, images.__setitem__ if full else None):
+            lines.append(str(finding))
+            print(finding, flush=True)
+            failed |= finding.result == "FAIL"
+    if full:
+        print(f"The report is {report}. It holds these findings, versions, settings and camera images.")
     raise typer.Exit(failed)

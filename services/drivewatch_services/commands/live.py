@@ -2,6 +2,7 @@
 
 import logging
 import math
+import threading
 from typing import Annotated
 
 import typer
@@ -53,6 +54,8 @@ def run(
 ) -> None:
     """Run one service, under a process manager of your own."""
     from drivewatch.settings import load_settings
+    from drivewatch_pipeline.table import node_table
+    from drivewatch_services.live.preparation import end_unless_prepared
     from drivewatch_services.live.runner import serve, stop_on_signals
     from drivewatch_services.live.services import all_services
 
@@ -63,7 +66,10 @@ def run(
     if not services[service].enabled:
         print(f"{service} has nothing to do under these settings")
         return
-    serve(services[service], settings, stop_on_signals(), lambda: print(f"{service} is ready", flush=True))
+    stop, prepared = stop_on_signals(), [spec.name for spec in node_table(settings)]
+    if settings.prepare.awaited_s and service not in prepared:
+        threading.Thread(target=end_unless_prepared, args=(settings, prepared, stop), daemon=True).start()
+    serve(services[service], settings, stop, lambda: print(f"{service} is ready", flush=True))
 
 
 @app.command()

@@ -83,7 +83,7 @@ def replay(
         return
     # A monitor runs unless nothing would come of its verdicts.
     printed = OBJECT_MONITOR if objects else SCENE_MONITOR
-    needs_all = fail_on_alarm or (not as_run and bool(report or alarms or not jsonl))
+    needs_all = fail_on_alarm or report or alarms or not jsonl
     monitors = None if needs_all else {SCENE_MONITOR, printed}
     if jsonl:
         options = replaying.ReplayOptions(as_run, monitors, illustrated=report is not None)

@@ -62,7 +62,8 @@ class Board(Node):
             if deadlines.spec.is_answered_by(message):
                 self.latencies[deadlines.spec.name].append(message.latency_ms)
         if isinstance(message, Heartbeat):
-            self.beats[message.service] = message, now
+            if message.service in self.services:
+                self.beats[message.service] = message, now
             return
         if isinstance(message, Frame) and len(self.views) < MOST_STREAMS and message.stream not in self.views:
             self.views[message.stream] = StreamView()

@@ -1,9 +1,9 @@
 """Showing a live run in the terminal as it happens."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterable
 
-from drivewatch.episodes import EpisodeTracker
+from drivewatch.episodes import EpisodeTracker, describe_count
 from drivewatch.messages import (
     DEFAULT_CAMERA,
     DEFAULT_VEHICLE,
@@ -51,7 +51,9 @@ class ConsoleReporter:
             name: deque(maxlen=KEPT_LATENCIES) for name in ("verdict", "command")
         }
         self.episodes = EpisodeTracker()
-        self.judged = self.skipped = self.alarms = 0
+        self.judged = self.skipped = 0
+        self.alarms: Counter[str] = Counter({SCENE_MONITOR: 0})
+        """The number of alarms of each monitor that has been heard."""
         self.next_status = 0.0
         self.truths: dict[Stream, Truth] = {}
         self.speeds_mps: dict[Stream, float] = {}
@@ -62,6 +64,8 @@ class ConsoleReporter:
     def show(self, messages: Iterable[Message]) -> None:
         """Prints what is new in these messages."""
         for message in messages:
+            if isinstance(message, Alarm) and message.monitor != SCENE_MONITOR:  # that one's verdicts are counted
+                self.alarms[message.monitor] += self.episodes.new_alarm(message) is not None
             if isinstance(message, Alarm | HealthAlarm):
                 scene_alarm = message.alarm and message.topic == alarm_topic(SCENE_MONITOR)
                 self._on_change(
@@ -91,12 +95,14 @@ class ConsoleReporter:
         self.judged += 1
         self.skipped += verdict.skipped
         if self.episodes.new_alarm(verdict):
-            self.alarms += 1
+            self.alarms[SCENE_MONITOR] += 1
         if not self.next_status - STATUS_EVERY_S <= verdict.time < self.next_status:
             self.next_status = (verdict.time // STATUS_EVERY_S + 1) * STATUS_EVERY_S
             speed_mps = self.speeds_mps.get(verdict.stream)
             speed = "" if speed_mps is None else f"{3.6 * speed_mps:3.0f} km/h"
-            self._print_at(verdict, f"  {_prefix(verdict)}{verdict.state:11} {speed}{self._latest_latencies()}", "dim")
+            self._print_at(
+                verdict, f"  {_prefix(verdict)}scene: {verdict.state:11} {speed}{self._latest_latencies()}", "dim"
+            )
 
     def _latest_latencies(self) -> str:
         """Returns the latest latencies as text."""
@@ -113,7 +119,8 @@ class ConsoleReporter:
 
     def sum_up(self) -> None:
         """Prints the run's totals."""
-        self.print(f"Judged {self.judged} frames and skipped {self.skipped}. Scene alarms: {self.alarms}.")
+        counts = " ".join(describe_count(monitor, count) for monitor, count in self.alarms.items())
+        self.print(f"Judged {self.judged} frames and skipped {self.skipped}. {counts}")
         for name, values in self.latencies_ms.items():
             if latency := Percentiles.of(values):
                 self.print(f"Frame to {name}: median {latency.p50:.1f} ms, 99th percentile {latency.p99:.1f} ms.")

@@ -8,6 +8,7 @@ from drivewatch.alarm_publisher import StateRepeater
 from drivewatch.deadlines import NodeDeadlines
 from drivewatch.messages import Frame, HealthAlarm, Heartbeat, Message, State
 from drivewatch.node import Node, NodeSpec
+from drivewatch_services.live.preparation import PREPARE
 
 DEAD_AFTER_S, SURELY_DEAD_AFTER_S = 1.0, 4.0
 USUAL_GAPS, RECENT_BEATS = 3.0, 150
@@ -92,6 +93,7 @@ class Health(Node):
             spec.name: Liveness(max(SURELY_DEAD_AFTER_S if spec.interval_s else DEAD_AFTER_S, spec.timeout_s))
             for spec in services
         }
+        self.preparation = Liveness(START_UP_S)
         self.latest = Message()
         self.bus_heard: float | None = None
         self.repeater = StateRepeater()
@@ -116,6 +118,13 @@ class Health(Node):
         over_budget = [name for name, each in self.timeliness.items() if each.is_over_budget(now) and name not in dead]
         problems = {name: beat.problem for name, beat in beats.items() if beat.problem}
         starting = [name for name in self.liveness if name not in beats or beats[name].starting]
+        awaited = self.preparation.beat
+        if awaited and not awaited.finished and len(beats) < len(self.liveness):
+            problems[PREPARE] = awaited.problem
+            if self.preparation.is_dead(now):
+                dead.append(PREPARE)
+            elif awaited.starting:
+                starting.append(PREPARE)
         troubled = dead or stale or over_budget or problems.keys() - starting
         state: State = "alarm" if troubled else "starting" if starting else "clear"
         if not self.repeater.is_due((state, dead, stale, over_budget, problems), now):
@@ -127,6 +136,11 @@ class Health(Node):
         if isinstance(message, Heartbeat):
             if message.service in self.liveness:
                 self.liveness[message.service].note(message, now)
+            elif message.service == PREPARE:
+                self.preparation.note(message, now)
+                for service in self.liveness.values():
+                    if service.beat is None:  # its time to start runs from the end of `prepare`
+                        service.heard = now
             return
         if isinstance(message, Frame):
             self.latest = message

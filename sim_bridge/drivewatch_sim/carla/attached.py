@@ -10,8 +10,9 @@ from drivewatch.images import encode
 from drivewatch.messages import Frame, Truth
 from drivewatch.settings import Settings
 from drivewatch_sim.carla.driver import speed_of
+from drivewatch_sim.carla.routes import Leg
 from drivewatch_sim.carla.sensors import Rig, pixels
-from drivewatch_sim.carla.server import EGO_ROLE, Server, find_ego, role_of
+from drivewatch_sim.carla.server import EGO_ROLES, Server, find_ego, role_of
 from drivewatch_sim.carla.session import Session
 from drivewatch_sim.carla.weather import factors_of
 from drivewatch_sim.scenario import Scenario
@@ -32,8 +33,8 @@ class Attached(Session):
         self.began: float | None = None
         self.has_had_image = False
 
-    def begin(self, scenario: Scenario) -> None:
-        super().begin(scenario)
+    def begin(self, scenario: Scenario, leg: Leg | None, fps: float) -> None:
+        super().begin(scenario, leg, fps)
         self.began = None
 
     def tick(self, control: Control) -> Observation | None:
@@ -48,7 +49,7 @@ class Attached(Session):
         self.has_had_image = True
         self.began = image.timestamp if self.began is None else self.began
         now = round(image.timestamp - self.began, 6)
-        if self.frames and now - self.time < 0.9 / self.settings.camera.fps:
+        if self.frames and now - self.time < 0.9 / self.fps:
             raise NoFrame(retry_s=0)  # the server runs faster than the camera's rate
         if self.scenario.seconds is not None and now >= self.scenario.seconds:
             return None
@@ -66,10 +67,14 @@ class Attached(Session):
         """Reads the weather, attaches to an ego if there is one, and raises RuntimeError if the map or ego is gone."""
         if self.server.reloaded():
             raise RuntimeError("another client loaded a map")
-        self.factors, self.world_checked = factors_of(self.world.get_weather()), time.monotonic()
+        weather, self.world_checked = self.world.get_weather(), time.monotonic()
+        factors = factors_of(weather)
+        if self.rig and weather.precipitation <= 0:  # the server then leaves the last drops on a camera's lens
+            factors["rain"] = self.factors["rain"]
+        self.factors = factors
         if self.rig is None:
             actors = list(self.world.get_actors())
-            if ego := find_ego(actors, [*self.settings.carla.roles, EGO_ROLE]):
+            if ego := find_ego(actors, [*self.settings.carla.roles, *EGO_ROLES]):
                 self._attach(ego)
             return
         # `is_alive` stays true after another client destroys an actor. A new one shows only after the next tick.

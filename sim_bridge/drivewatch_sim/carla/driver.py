@@ -6,17 +6,25 @@ cannot say what it would steer while something else steers.
 
 import math
 from collections import deque
+from itertools import dropwhile, islice, takewhile
 
 import carla
 import numpy as np
 from numpy.typing import NDArray
 
+from drivewatch_sim.carla.lights import StopLines
+from drivewatch_sim.carla.routes import STEP_M, heading_change, next_waypoint
+from drivewatch_sim.carla.steering import FULL_LOCK_RAD, WHEELBASE_M, SteeringRack
 from drivewatch_sim.simulator import Control
 
-FULL_LOCK_RAD = math.radians(70)
-WHEELBASE_M, LOOK_AHEAD_M = 2.9, 5.0
-STEP_M, ROUTE_STEPS = 1.0, 30
+LOOK_AHEAD_M, JUNCTION_MOUTH_M = 5.0, 10.0
+NEAR_STEPS = 30
+"""The route is known for this many steps, and beyond them for as far as the car needs to stop."""
 LATERAL_MPS2, BRAKING_MPS2 = 2.0, 2.5
+HARD_BRAKING_MPS2, FULL_BRAKE_MPS2 = 4.5, 7.0
+"""A yellow light that needs more than hard braking is passed."""
+STOP_LINE_GAP_M, NOSE_M = 4.5, 2.5
+BEND_STEPS = 12
 STANDSTILL_GAP_M, IN_THE_WAY_M = 9.0, 2.0
 LOST_OFFSET_M, STANDING_MPS = 3.0, 0.5
 WAITING_GAP_M, CROSSING_M = 4.0, 3.0
@@ -27,11 +35,6 @@ def _relative(pose: carla.Transform, point: carla.Location) -> tuple[float, floa
     """Returns how many metres a point is ahead of a pose, and how many to its right."""
     yaw, x, y = math.radians(pose.rotation.yaw), point.x - pose.location.x, point.y - pose.location.y
     return x * math.cos(yaw) + y * math.sin(yaw), y * math.cos(yaw) - x * math.sin(yaw)
-
-
-def _heading_change(first: carla.Waypoint, second: carla.Waypoint) -> float:
-    """Returns the change of heading from one waypoint to another, in radians."""
-    return math.radians((second.transform.rotation.yaw - first.transform.rotation.yaw + 180) % 360 - 180)
 
 
 def _stopping_mps(distance_m: float) -> float:
@@ -46,37 +49,82 @@ def speed_of(actor: carla.Actor) -> float:
 class Driver:
     """Drives one vehicle along its lane, using the simulator's ground truth."""
 
-    def __init__(self, vehicle: carla.Actor, start: carla.Waypoint, cruise_mps: float) -> None:
-        self.vehicle, self.cruise_mps = vehicle, cruise_mps
+    def __init__(self, vehicle: carla.Actor, start: carla.Waypoint, cruise_mps: float, lines: StopLines) -> None:
+        self.vehicle, self.cruise_mps, self.lines = vehicle, cruise_mps, lines
+        self.rack: SteeringRack | None = None
         self.route: deque[carla.Waypoint] = deque([start])
+        self.lights: deque[carla.TrafficLight | None] = deque([None])
+        """For each waypoint of the route, the light whose stop line is there."""
+        self.to_stop_line_m = math.inf
+        """To the line of a light that it must stop for."""
         self.pose, self.speed_mps, self.throttle_bias = start.transform, 0.0, 0.3
-        self.at_red_light, self.applied_steering = False, 0.0
+        self.applied_steering = 0.0
+        self.patience_s = math.inf
+        """How long it stands at a red light before it goes on, giving way as at any other junction."""
+        self.passing: int | None = None
+        """The id of the light that it has stopped waiting for."""
         self.moved_s = math.inf
         """The server's time when it last moved."""
         self._extend()
 
     def _extend(self) -> None:
-        """Extends the route to `ROUTE_STEPS` waypoints, taking the straightest branch where the road forks."""
-        while len(self.route) < ROUTE_STEPS and (ways := (last := self.route[-1]).next(STEP_M)):
-            self.route.append(
-                min(ways, key=lambda way: abs(_heading_change(last, (way.next(15) or [way])[0])))
-                if len(ways) > 1
-                else ways[0]
-            )
-        places = [(step, way.transform.location) for step, way in enumerate(self.route) if way.is_junction]
+        """Extends the route, and finds the next junction on it."""
+        steps = max(NEAR_STEPS, (self.speed_mps**2 / (2 * BRAKING_MPS2) + 2 * STANDSTILL_GAP_M) / STEP_M)
+        while len(self.route) < steps and (way := next_waypoint(self.route[-1])):
+            self.route.append(way)
+            self.lights.append(self.lines.light_at(self.route[-1]))
+        # Only the next junction: a queue can reach back into the one before, and its head must not wait for its tail.
+        ahead = dropwhile(lambda each: not each[1].is_junction, enumerate(islice(self.route, NEAR_STEPS)))
+        places = [(step, way.transform.location) for step, way in takewhile(lambda each: each[1].is_junction, ahead)]
         self.to_junction_m = places[0][0] * STEP_M if places else math.inf
         self.through_junction: NDArray[np.complex128] = np.array([complex(at.x, at.y) for _, at in places])
 
     def observe(self, time_s: float) -> None:
         """Reads the vehicle's pose, speed and traffic light, and moves the route along."""
-        self.pose, self.speed_mps = self.vehicle.get_transform(), speed_of(self.vehicle)
+        before, self.pose, self.speed_mps = self.pose, self.vehicle.get_transform(), speed_of(self.vehicle)
+        if self.rack:
+            turned_deg = (self.pose.rotation.yaw - before.rotation.yaw + 180) % 360 - 180
+            self.rack.note_motion(math.radians(turned_deg), self.pose.location.distance(before.location))
+        else:  # its wheels have their places only after a tick
+            self.rack = SteeringRack(self.vehicle)
         self.moved_s = time_s if self.speed_mps > STANDING_MPS else min(self.moved_s, time_s)
-        self.at_red_light = (
-            self.vehicle.is_at_traffic_light() and self.vehicle.get_traffic_light_state() == carla.TrafficLightState.Red
-        )
         while len(self.route) > 1 and self._has_passed(self.route[1]):
             self.route.popleft()
+            self.lights.popleft()
         self._extend()
+        next_light = next((light.id for light in self.lights if light is not None), None)
+        if self.passing != next_light:
+            self.passing = None
+        if self.at_red_light and time_s - self.moved_s >= self.patience_s:
+            self.passing = next_light
+        self.to_stop_line_m = self._distance_to_stop()
+        # CARLA's own flag covers a light that the map does not tie to this lane.
+        red = (
+            self.vehicle.is_at_traffic_light() and self.vehicle.get_traffic_light_state() == carla.TrafficLightState.Red
+        )
+        if red and not any(islice(self.lights, NEAR_STEPS)) and self.patience_s == math.inf:
+            self.to_stop_line_m = 0.0
+
+    @property
+    def at_red_light(self) -> bool:
+        """Says whether a light holds the vehicle, or is about to."""
+        return self.to_stop_line_m < NEAR_STEPS * STEP_M
+
+    def _distance_to_stop(self) -> float:
+        """Returns the distance to the first light that is red, or yellow and far enough to stop for."""
+        beyond_first_m, _ = _relative(self.route[0].transform, self.pose.location)
+        for step, light in enumerate(self.lights):
+            distance_m = step * STEP_M - beyond_first_m
+            if light is None or light.id == self.passing or distance_m < NOSE_M - STEP_M:
+                continue
+            can_stop = self.speed_mps**2 <= 2 * HARD_BRAKING_MPS2 * (distance_m - NOSE_M - STEP_M / 2)
+            stopping = self.to_stop_line_m < math.inf and abs(distance_m - self.to_stop_line_m) < 3 * STEP_M
+            state = light.state
+            if state == carla.TrafficLightState.Red or (
+                state == carla.TrafficLightState.Yellow and (can_stop or stopping or self.speed_mps < STANDING_MPS)
+            ):
+                return distance_m
+        return math.inf
 
     def _has_passed(self, waypoint: carla.Waypoint) -> bool:
         ahead, _ = _relative(waypoint.transform, self.pose.location)
@@ -95,8 +143,8 @@ class Driver:
 
     @property
     def at_junction(self) -> bool:
-        """Says whether the vehicle or its look-ahead point is in a junction."""
-        return any(self.route[index].is_junction for index in (0, self._look_ahead_index))
+        """Says whether the vehicle is in a junction, or so near to one that its camera shows no more lane."""
+        return self.to_junction_m <= JUNCTION_MOUTH_M
 
     @property
     def _look_ahead_index(self) -> int:
@@ -125,27 +173,32 @@ class Driver:
         return bool(crosses) and not self._follows(other)
 
     def _follows(self, other: "Driver") -> bool:
-        return any(way.transform.location.distance(other.pose.location) < IN_THE_WAY_M for way in self.route) and (
-            abs(_heading_change(self.route[0], other.route[0])) < math.pi / 6
-        )
+        return any(
+            way.transform.location.distance(other.pose.location) < IN_THE_WAY_M
+            for way in islice(self.route, NEAR_STEPS)
+        ) and (abs(heading_change(self.route[0], other.route[0])) < math.pi / 6)
 
-    def _allowed_mps(self, others: list[carla.Location], drivers: list["Driver"]) -> float:
-        if self.at_red_light:
-            return 0.0
-        curvature = abs(_heading_change(self.route[0], self.route[min(12, len(self.route) - 1)])) / (12 * STEP_M)
-        limits = [
-            self.cruise_mps,
-            (self.vehicle.get_speed_limit() or 30) / 3.6,
-            math.sqrt(LATERAL_MPS2 / (curvature + 1e-6)),
-        ]
-        near = [place for place in others if 0.1 < place.distance(self.pose.location) < ROUTE_STEPS * STEP_M]
+    def _allowed_mps(self) -> float:
+        """Returns the speed that the limit and the bends ahead allow."""
+        limits = [self.cruise_mps, (self.vehicle.get_speed_limit() or 30) / 3.6]
+        for step in range(0, len(self.route) - 1, BEND_STEPS // 2):
+            ahead = self.route[min(step + BEND_STEPS, len(self.route) - 1)]
+            curvature = abs(heading_change(self.route[step], ahead)) / (BEND_STEPS * STEP_M)
+            limits.append(math.hypot(math.sqrt(LATERAL_MPS2 / (curvature + 1e-6)), _stopping_mps(step * STEP_M)))
+        return float(min(limits))
+
+    def _room_m(self, others: list[carla.Location], drivers: list["Driver"]) -> float:
+        """Returns how far the vehicle may go before it must stand: for a light, a car ahead, or one that goes first."""
+        room_m = self.to_stop_line_m - STOP_LINE_GAP_M
+        near = [place for place in others if 0.1 < place.distance(self.pose.location) < len(self.route) * STEP_M]
         for step in range(2, len(self.route), 2) if near else ():
-            if any(place.distance(self.route[step].transform.location) < IN_THE_WAY_M for place in near):
-                limits.append(_stopping_mps(step * STEP_M - STANDSTILL_GAP_M))
+            there = self.route[step].transform.location
+            if any(place.distance(there) < IN_THE_WAY_M for place in near):
+                room_m = min(room_m, step * STEP_M - STANDSTILL_GAP_M)
                 break
         if any(map(self._gives_way_to, drivers)):
-            limits.append(_stopping_mps(self.to_junction_m - WAITING_GAP_M))
-        return float(min(limits))
+            room_m = min(room_m, self.to_junction_m - WAITING_GAP_M)
+        return room_m
 
     def command(
         self, control: Control, others: list[carla.Location], drivers: list["Driver"]
@@ -157,7 +210,8 @@ class Driver:
         """
         steering = self.steering() if control.steering is None or self.at_junction else control.steering
         self.applied_steering = steering
-        wanted = control.speed_share * self._allowed_mps(others, drivers)
+        room_m = self._room_m(others, drivers)
+        wanted = control.speed_share * min(self._allowed_mps(), _stopping_mps(room_m))
         speed_error = wanted - self.speed_mps
         if wanted < 0.1:
             throttle, brake = 0.0, 1.0
@@ -165,6 +219,7 @@ class Driver:
             self.throttle_bias = max(0.0, min(0.7, self.throttle_bias + 0.004 * speed_error))
             throttle = max(0.0, min(0.8, self.throttle_bias + 0.25 * speed_error))
             brake = max(0.0, min(1.0, -0.25 * (speed_error + 1)))
-        return carla.command.ApplyVehicleControl(
-            self.vehicle.id, carla.VehicleControl(throttle, float(steering), brake)
-        )
+            if (needed_mps2 := self.speed_mps**2 / (2 * room_m)) > BRAKING_MPS2:
+                throttle, brake = 0.0, min(1.0, max(brake, needed_mps2 / FULL_BRAKE_MPS2))
+        steer = self.rack.control_for(steering, self.speed_mps) if self.rack else steering
+        return carla.command.ApplyVehicleControl(self.vehicle.id, carla.VehicleControl(throttle, float(steer), brake))

@@ -1,10 +1,15 @@
 """The vehicles that the bridge owns: the ego, and the traffic around it."""
 
+import math
+from functools import cached_property
+
 import carla
 import numpy as np
 
 from drivewatch.errors import UserError
 from drivewatch_sim.carla.driver import Driver
+from drivewatch_sim.carla.lights import StopLines
+from drivewatch_sim.carla.routes import Leg, spawn_order
 from drivewatch_sim.carla.server import EGO_ROLE, OWN_ROLE, Server
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control
@@ -12,6 +17,8 @@ from drivewatch_sim.simulator import Control
 CLEAR_M = 12.0
 JAMMED_S = 90.0
 """Longer than any red light. A car that has stood this long has crashed, or is locked with another."""
+TRAFFIC_RANGE_M = 1000.0
+"""On a large map, a car that is much further from the ego goes dormant."""
 NEIGHBOURHOOD = 4
 """Traffic starts among this many times as many spawn points as there are cars, those nearest to the ego."""
 
@@ -29,25 +36,34 @@ class Fleet:
             raise UserError(f"this CARLA has no vehicle '{vehicle}'; set carla.vehicle to one of {known}")
         self.drivers: list[Driver] = []
         """The ego's driver comes first."""
-        self.rng = np.random.default_rng()
+        self.rng, self.patience_s = np.random.default_rng(), math.inf
 
     @property
     def ego(self) -> Driver:
         return self.drivers[0]
 
-    def line_up(self, scenario: Scenario) -> None:
-        """Places the ego and spawns new traffic for a scenario.
+    @cached_property
+    def lines(self) -> StopLines:
+        self.server.world.tick()  # until then, a new client of a synchronous server is told of no actors
+        return StopLines(self.server.world)
+
+    def line_up(self, scenario: Scenario, leg: Leg | None = None) -> None:
+        """Places the ego, at the leg's start if there is one, and spawns new traffic for a scenario.
 
         An existing ego is moved and not spawned anew, since a server degrades when cameras are respawned often.
         """
-        self.rng = np.random.default_rng([scenario.seed, scenario.layout, 9])
+        self.rng = np.random.default_rng([scenario.seed, scenario.layout, 10])
+        self.patience_s = leg.patience_s if leg else math.inf
         self.server.destroy([driver.vehicle for driver in self.drivers[1:]])
         del self.drivers[1:]
+        starts = self._free(spawn_order(self.points, scenario))
         if self.drivers:
             self.ego.cruise_mps = scenario.speed_mps
-            self.put_back(0)
-        elif not any(self._spawn(self.vehicle, EGO_ROLE, point, scenario.speed_mps) for point in self._free_points()):
+            self._move(0, leg.start if leg else (starts or self.points)[0])
+        elif not any(self._spawn(self.vehicle, EGO_ROLE, point, scenario.speed_mps) for point in starts):
             raise UserError(f"CARLA could spawn no ego at any of this map's {len(self.points)} spawn points")
+        elif leg:
+            self._move(0, leg.start)
         here = self.ego.pose.location
         near = sorted(self._free_points(), key=lambda point: point.location.distance(here))
         places = [near[index] for index in self.rng.permutation(len(near[: NEIGHBOURHOOD * scenario.traffic]))]
@@ -61,8 +77,10 @@ class Fleet:
             self._spawn(cars[self.rng.integers(len(cars))], OWN_ROLE, point, pace * scenario.speed_mps)
 
     def _free_points(self) -> list[carla.Transform]:
+        return self._free([self.points[index] for index in self.rng.permutation(len(self.points))])
+
+    def _free(self, points: list[carla.Transform]) -> list[carla.Transform]:
         taken = [driver.pose.location for driver in self.drivers] + self._vehicle_places()
-        points = [self.points[index] for index in self.rng.permutation(len(self.points))]
         return [point for point in points if all(point.location.distance(place) > CLEAR_M for place in taken)]
 
     def _vehicle_places(self) -> list[carla.Location]:
@@ -71,16 +89,27 @@ class Fleet:
     def _spawn(self, blueprint: carla.ActorBlueprint, role: str, point: carla.Transform, cruise_mps: float) -> bool:
         blueprint.set_attribute("role_name", role)
         if vehicle := self.server.world.try_spawn_actor(blueprint, point):
-            self.drivers.append(Driver(vehicle, self.map.get_waypoint(point.location), cruise_mps))
+            self.drivers.append(self._driver(vehicle, point, cruise_mps))
         return vehicle is not None
 
+    def _driver(self, vehicle: carla.Actor, point: carla.Transform, cruise_mps: float) -> Driver:
+        driver = Driver(vehicle, self.map.get_waypoint(point.location), cruise_mps, self.lines)
+        driver.patience_s = self.patience_s
+        return driver
+
     def put_back(self, index: int) -> None:
-        """Moves a vehicle to a free spawn point, and stops it there."""
-        old, point = self.drivers[index], (self._free_points() or self.points)[0]
+        """Moves a vehicle to a free spawn point, and stops it there. Traffic is put near the ego."""
+        free = self._free_points() or self.points
+        near = (point for point in free if point.location.distance(self.ego.pose.location) < TRAFFIC_RANGE_M / 2)
+        self._move(index, next(near, free[0]) if index else free[0])
+
+    def _move(self, index: int, point: carla.Transform) -> None:
+        old = self.drivers[index]
         command, number = carla.command, old.vehicle.id
         moves = [command.ApplyTransform(number, point), command.ApplyTargetVelocity(number, carla.Vector3D())]
         self.server.client.apply_batch_sync(moves)
-        self.drivers[index] = Driver(old.vehicle, self.map.get_waypoint(point.location), old.cruise_mps)
+        self.drivers[index] = self._driver(old.vehicle, point, old.cruise_mps)
+        self.drivers[index].rack = old.rack
 
     def drive(self, control: Control) -> None:
         """Applies `control` to the ego, and its own driver's control to every other vehicle.
@@ -97,7 +126,7 @@ class Fleet:
             raise RuntimeError(f"the ego refused its control: {ego.error}")
 
     def observe(self) -> None:
-        """Updates every driver after a tick, and puts back traffic that is lost or jammed."""
+        """Updates every driver after a tick, and puts back traffic that is lost, jammed or left far behind."""
         snapshot = self.server.world.get_snapshot()
         if not snapshot.has_actor(self.ego.vehicle.id):
             raise RuntimeError("another client removed the ego")
@@ -105,7 +134,8 @@ class Fleet:
         time_s = snapshot.timestamp.elapsed_seconds
         for index, driver in enumerate(self.drivers):
             driver.observe(time_s)
-            if index and (driver.lost or time_s - driver.moved_s > JAMMED_S):
+            far = driver.pose.location.distance(self.ego.pose.location) > TRAFFIC_RANGE_M
+            if index and (far or driver.lost or time_s - driver.moved_s > JAMMED_S):
                 self.put_back(index)
 
 

@@ -11,6 +11,7 @@ from drivewatch.images import Image
 from drivewatch.messages import Frame, Stream, Truth
 from drivewatch.settings import Settings
 from drivewatch_sim.carla.fleet import Fleet
+from drivewatch_sim.carla.routes import Leg
 from drivewatch_sim.carla.sensors import Rig, pixels
 from drivewatch_sim.carla.server import Server, find_ego
 from drivewatch_sim.carla.session import Session
@@ -20,7 +21,8 @@ from drivewatch_sim.scenario import Conditions, Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation
 
 log = logging.getLogger(__name__)
-LONGEST_STEP_S = 0.1
+LEAST_FPS = 10.0
+"""CARLA's physics takes no longer steps."""
 SETTLING_TICKS = 20
 """The ticks allowed for the car to drop onto its wheels, the subscriptions to begin and the exposure to adapt."""
 IMAGE_WAIT_S = 2.0
@@ -44,9 +46,9 @@ class Owner(Session):
 
     def __init__(self, server: Server, settings: Settings, boxes: bool, original: OriginalState) -> None:
         super().__init__(server, settings, boxes)
-        self.original, self.step_s = original, 1 / settings.camera.fps
-        if self.step_s > LONGEST_STEP_S:
-            raise UserError("CARLA's physics needs a camera.fps of at least 10")
+        self.original, self.step_s = original, 0.0
+        if settings.camera.fps < LEAST_FPS:
+            raise UserError(f"CARLA's physics needs a camera.fps of at least {LEAST_FPS:g}")
         self.fleet = Fleet(server, settings.carla.vehicle)
         self.collisions: deque[str] = deque(maxlen=10)
         self.invasions: deque[int] = deque(maxlen=10)
@@ -55,22 +57,21 @@ class Owner(Session):
         self.weather: dict[str, float] = {}
         self.was_in_lane, self.taken_over = True, False
 
-    def begin(self, scenario: Scenario) -> None:
+    def begin(self, scenario: Scenario, leg: Leg | None, fps: float) -> None:
         if scenario.stopped_cars:
             raise UserError("`stopped_cars` is for the embedded world; in CARLA, spawn them with a client of your own")
-        super().begin(scenario)
+        super().begin(scenario, leg, fps)
         size, (vehicle, *_) = (self.settings.camera.width, self.settings.camera.height), self.settings.source.vehicles
         self.streams = {name: Stream(vehicle, name) for name in self.settings.cameras_of(vehicle)}
         self.effects = {
-            name: Effects(size, self.settings.camera.fps, scenario.seed + 1000 * place, grain=0)
-            for place, name in enumerate(self.streams)
+            name: Effects(size, fps, scenario.seed + 1000 * place, grain=0) for place, name in enumerate(self.streams)
         }
-        if self.rig is None:
-            wanted = self.world.get_settings()
+        if self.step_s != 1 / fps:
+            wanted, self.step_s = self.world.get_settings(), 1 / fps
             wanted.synchronous_mode, wanted.no_rendering_mode, wanted.fixed_delta_seconds = True, False, self.step_s
             wanted.substepping, wanted.max_substep_delta_time, wanted.max_substeps = True, 0.01, 10
             self.world.apply_settings(wanted)
-        self.fleet.line_up(scenario)
+        self.fleet.line_up(scenario, leg)
         if self.rig is None:
             self.rig = Rig(self.world, self.fleet.ego.vehicle, self.settings)
             self.rig.add_cameras(self.labels_boxes)
@@ -94,8 +95,10 @@ class Owner(Session):
 
     def tick(self, control: Control) -> Observation | None:
         assert self.scenario and self.rig
-        number, self.time = self.frames, self.frames / self.settings.camera.fps
+        number, self.time = self.frames, self.frames / self.fps
         if self.scenario.seconds is not None and self.time >= self.scenario.seconds:
+            return None
+        if self.leg and self.distance_m >= self.leg.metres:
             return None
         main, *_ = self.streams
         conditions, shift = self.scenario.at(self.time, self.streams[main])

@@ -1,5 +1,6 @@
 """The cameras on the ego. Their callbacks run on a native thread, and only put things in a bounded queue."""
 
+import logging
 import threading
 import time
 from collections import deque
@@ -17,10 +18,14 @@ from drivewatch.settings import Settings
 from drivewatch_sim.carla.server import OWN_ROLE
 from drivewatch_sim.simulator import Observation
 
+log = logging.getLogger(__name__)
 QUEUED_IMAGES = 8
+TALL_M, CLEARANCE_M = 1.7, 0.1
+"""A lower vehicle has a bonnet, over which a camera within its bounding box still sees the road."""
 CALLBACKS_END_S = 0.2
 """How long to wait for callbacks to end. The client aborts the process if it exits while one runs."""
 LABELS = {12: "person", 14: "vehicle", 15: "vehicle", 16: "vehicle", 18: "motorcycle", 19: "bicycle"}
+IS_LABELLED = np.isin(np.arange(256), list(LABELS)).astype(np.uint8)
 LEAST_BOX_PX, LEAST_FILLED = 4, 0.2
 
 
@@ -30,6 +35,8 @@ class Feed:
     def __init__(self) -> None:
         self.images: deque[carla.Image] = deque(maxlen=QUEUED_IMAGES)
         self.arrived = threading.Condition()
+        self.taken_from: carla.Location | None = None
+        """Where the camera was for the image that `take` last returned."""
 
     def put(self, image: carla.Image) -> None:
         with self.arrived:
@@ -42,7 +49,10 @@ class Feed:
             self.arrived.wait_for(lambda: bool(self.images) and self.images[-1].frame >= frame, timeout_s)
             while self.images and self.images[0].frame < frame:
                 self.images.popleft()
-            return self.images.popleft() if self.images and self.images[0].frame == frame else None
+            if not self.images or self.images[0].frame != frame:
+                return None
+            self.taken_from = carla.Location(self.images[0].transform.location)
+            return self.images.popleft()
 
     def take_next(self, timeout_s: float, newest: bool) -> carla.Image | None:
         """Returns the oldest waiting image, or with `newest` the newest. Returns None if none arrives in time."""
@@ -66,7 +76,10 @@ def boxes_in(instances: Image, ego_id: int) -> list[Box]:
 
     Red holds the class, and green and blue the instance.
     """
-    down, across = np.nonzero(np.isin(instances[..., 2], list(LABELS)))
+    found = cv2.findNonZero(cv2.LUT(cv2.extractChannel(instances, 2), IS_LABELLED))
+    if found is None:
+        return []
+    across, down = found.reshape(-1, 2).T.astype(np.intp)
     blue, green, red = instances[down, across].astype(np.int64).T
     keys = red * 2**16 + blue * 256 + green
     boxes = []
@@ -95,19 +108,30 @@ class Rig:
         self.other_feeds = {name: Feed() for name in self.cameras[1:]}
         """Those of the cameras after the main one, whose feed is `colour`."""
         self.labels_boxes = False
+        self.place = self._clear_of_body(
+            carla.Location(x=settings.carla.camera_forward_m, z=settings.carla.camera_up_m)
+        )
 
     def add_cameras(self, boxes: bool) -> None:
         """Adds the colour cameras, and with `boxes` an instance segmentation camera in the main one's place."""
         camera, ours = self.settings.camera, self.settings.carla
         # A `sensor_tick` other than 0 drifts against the step.
         lens = {"image_size_x": camera.width, "image_size_y": camera.height, "fov": ours.fov, "sensor_tick": 0}
-        place = carla.Location(x=ours.camera_forward_m, z=ours.camera_up_m)
-        mounts = [carla.Transform(place, carla.Rotation(yaw=self.settings.yaw_of(name))) for name in self.cameras]
+        mounts = [carla.Transform(self.place, carla.Rotation(yaw=self.settings.yaw_of(name))) for name in self.cameras]
         for feed, mount in zip([self.colour, *self.other_feeds.values()], mounts, strict=True):
             self.add("sensor.camera.rgb", feed.put, lens, mount)
         if boxes:
             self.add("sensor.camera.instance_segmentation", self.instances.put, lens, mounts[0])
             self.labels_boxes = True
+
+    def _clear_of_body(self, place: carla.Location) -> carla.Location:
+        """Returns a camera's place, moved to the front of a vehicle that is so tall that it would be inside."""
+        box = self.ego.bounding_box
+        front_m, roof_m = box.location.x + box.extent.x, box.location.z + box.extent.z
+        if roof_m > TALL_M and place.z < roof_m and 0 < place.x < front_m:
+            log.info("CARLA: the camera would be inside %s, so it is %.1f m forward", self.ego.type_id, front_m)
+            return carla.Location(x=front_m + CLEARANCE_M, z=place.z)
+        return place
 
     def add(
         self, kind: str, callback: Callable[[Any], None], attributes: dict[str, float], mount: carla.Transform

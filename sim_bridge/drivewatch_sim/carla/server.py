@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import carla
+import msgpack
 
 from drivewatch.errors import UserError
 from drivewatch.settings import CarlaSettings
@@ -13,7 +14,10 @@ from drivewatch_sim.simulator import NoFrame
 
 OWN_ROLE = "drivewatch"
 """Every actor that drivewatch spawns has a role that begins with this."""
-EGO_ROLE = f"{OWN_ROLE}-ego"
+EGO_ROLE = f"{OWN_ROLE}-hero"
+"""A large map is loaded only around a vehicle that has `hero` in its role."""
+EGO_ROLES = [EGO_ROLE, f"{OWN_ROLE}-ego"]
+"""With the role of release 0.1.0, whose ego may still be on the server."""
 GREETING_S = 2.0
 TICK_WAIT_S = 2.0
 HIGHEST_ID = 2**16
@@ -59,6 +63,17 @@ def greet(settings: CarlaSettings) -> carla.Client:
     return client
 
 
+def _map_name(settings: CarlaSettings) -> str:
+    """Asks the server for its map's name. The client's only way to it downloads and parses the whole map."""
+    try:
+        with socket.create_connection((_listening_host(settings), settings.port), settings.timeout_s) as connection:
+            connection.sendall(msgpack.packb([0, 0, "get_map_info", [[False]]]))
+            _, _, _, ((_, (path, *_)),) = next(msgpack.Unpacker(connection.makefile("rb", 0)))
+            return str(path.rpartition("/")[2])
+    except (OSError, StopIteration, ValueError, TypeError) as error:
+        raise RuntimeError(f"the server did not name its map ({error!r})") from error
+
+
 def role_of(actor: carla.Actor) -> str:
     return str(actor.attributes.get("role_name", ""))
 
@@ -81,7 +96,7 @@ class Server:
     def open(cls, settings: CarlaSettings) -> "Server":
         client = greet(settings)
         world = client.get_world()
-        return cls(client, world, world.get_map().name.rpartition("/")[2])
+        return cls(client, world, _map_name(settings))
 
     def reloaded(self) -> bool:
         """Says whether a new world has been loaded.
@@ -106,7 +121,7 @@ class Server:
         # Until someone ticks, a new client is told of no actors. It can still ask for them by number.
         actors = list(self.world.get_actors() if ticking else self.world.get_actors(list(range(1, HIGHEST_ID))))
         ours = [actor for actor in actors if role_of(actor).startswith(OWN_ROLE)]
-        abandoned = not (synchronous and ticking) and find_ego(ours, [EGO_ROLE]) is not None
+        abandoned = not (synchronous and ticking) and find_ego(ours, EGO_ROLES) is not None
         leftovers = ours if abandoned else []
         if settings.mode != "auto":
             return settings.mode, "the settings ask for it", leftovers

@@ -6,6 +6,7 @@ from contextlib import suppress
 import carla
 
 from drivewatch.settings import Settings
+from drivewatch_sim.carla.routes import Leg
 from drivewatch_sim.carla.sensors import Rig
 from drivewatch_sim.carla.server import GREETING_S, Server
 from drivewatch_sim.scenario import Scenario
@@ -19,11 +20,13 @@ class Session(ABC):
         self.server, self.world, self.settings, self.labels_boxes = server, server.world, settings, boxes
         self.rig: Rig | None = None
         self.scenario: Scenario | None = None
-        self.frames = 0
+        self.leg: Leg | None = None
+        self.fps, self.frames = settings.camera.fps, 0
         self.time = self.distance_m = 0.0
 
-    def begin(self, scenario: Scenario) -> None:
-        """Starts a drive, from frame 0."""
+    def begin(self, scenario: Scenario, leg: Leg | None, fps: float) -> None:
+        """Starts a drive, from frame 0. In owner mode, a leg says where it begins and after how many metres it ends."""
+        self.leg, self.fps = leg, fps
         self.scenario, self.frames, self.time, self.distance_m = scenario, 0, 0.0, 0.0
 
     @abstractmethod

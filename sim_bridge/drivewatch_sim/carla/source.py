@@ -7,10 +7,11 @@ import carla
 
 from drivewatch.settings import Settings
 from drivewatch_sim.carla.attached import Attached
-from drivewatch_sim.carla.driver import FULL_LOCK_RAD
 from drivewatch_sim.carla.owner import OriginalState, Owner
+from drivewatch_sim.carla.routes import Leg
 from drivewatch_sim.carla.server import Server
 from drivewatch_sim.carla.session import Session
+from drivewatch_sim.carla.steering import FULL_LOCK_RAD
 from drivewatch_sim.scenario import Scenario
 from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 
@@ -42,13 +43,15 @@ class CarlaSource(Simulator):
         self.settings, self.scenario, self.labels_boxes, self.vet = settings, scenario, boxes, vet
         self.session: Session | None = None
         self.original: OriginalState | None = None
+        self.leg: Leg | None = None
+        self.fps = settings.camera.fps
         self.mode_chosen = ""
         """Which mode it chose at the latest connection, and why."""
         self.name, self.interval_s, self.sessions, self.last_logged = "carla", 0.0, 0, ""
 
-    def begin(self, scenario: Scenario) -> None:
-        """Starts a new scenario at the next tick."""
-        self.scenario = scenario
+    def begin(self, scenario: Scenario, leg: Leg | None = None, fps: float | None = None) -> None:
+        """Starts a new scenario at the next tick: along a leg, and at a frame rate of its own, if these are given."""
+        self.scenario, self.leg, self.fps = scenario, leg, fps or self.settings.camera.fps
         if self.session:
             self.session.scenario = None
 
@@ -56,7 +59,7 @@ class CarlaSource(Simulator):
         try:
             session = self.session or self._connect()
             if session.scenario is None:
-                session.begin(self.scenario)
+                session.begin(self.scenario, self.leg, self.fps)
                 control = Control(0.0, 0.0)  # the last command was for another drive
             observation = session.tick(control)
         except NoFrame as no_frame:

@@ -96,7 +96,8 @@ class Camera:
         image: Image = np.empty((self.height, self.width, 3), np.uint8)
         left = round((self.heading + math.pi) % (2 * math.pi) * self.focal)  # the seam is behind the car
         image[: self.horizon] = self.panorama[:, left : left + self.width]
-        self._paint_ground(image, x)
+        self._paint_road(image, x)
+        self._add_speckle(image)
         if fog:
             distance_m = np.concatenate([np.full(self.horizon, 120.0), self.row_distance_m])
             clear = np.repeat(np.exp(-extinction * distance_m, dtype=np.float32)[:, None], self.width, axis=1)
@@ -105,14 +106,15 @@ class Camera:
         cars = [shapes.car(car.paint, car.height_m).placed(car.position, car.heading) for car in traffic.others]
         if camouflage:
             cars = [replace(car, colours=car.colours + camouflage * (self.scenery.road - car.colours)) for car in cars]
-        plots = [
-            self.plot(number)
-            for number in range(int((x - self.behind_m) // PLOT_M) - 1, int((x + FAR_M) // PLOT_M) + 1)
-        ]
+        plots = self._plots_in_sight(x)
         owners = np.concatenate([np.full(len(shape.quads), index) for index, shape in enumerate(cars + plots)])
         return image, self._paint_objects(image, shapes.join(cars + plots), owners, len(cars), extinction)
 
-    def _paint_ground(self, image: Image, x: float) -> None:
+    def _plots_in_sight(self, x: float) -> list[shapes.Shape]:
+        first, last = int((x - self.behind_m) // PLOT_M) - 1, int((x + FAR_M) // PLOT_M)
+        return [self.plot(number) for number in range(first, last + 1)]
+
+    def _paint_road(self, image: Image, x: float) -> None:
         scenery = self.scenery
         cv2.rectangle(image, (0, self.horizon), (self.width, self.height), scenery.ground, cv2.FILLED)
         edges = _fixed_point(self._project(self.layout.beside(np.tile(x + self.road_m, (4, 2, 1)), _STRIPS[..., None])))
@@ -124,7 +126,9 @@ class Camera:
         corners = corners[self._local(corners)[..., 0].max(1) > NEAR_M]
         colour = (70, 200, 230) if self.layout.two_way else white
         cv2.fillPoly(image, list(_fixed_point(self._project(corners))), colour, cv2.LINE_AA, SUBPIXEL_BITS)
-        # Speckle that is fixed to the ground, and only near by: further off it would shimmer.
+
+    def _add_speckle(self, image: Image) -> None:
+        """Adds a texture that is fixed to the ground, and only near by: further off it would shimmer."""
         first = int(np.searchsorted(-self.row_distance_m, -30))
         near = image[self.horizon + first :]
         cos, sin = math.cos(self.heading), math.sin(self.heading)

@@ -149,11 +149,13 @@ def _score_held_out(
     """Scores frames by models that have not seen their stretch.
 
     The β-VAE's units have the held-out third. The distances are cross-fitted, so all of short footage calibrates them.
+    Where there are calibration passes, they alone are scored: without its one pass, a trained street would look new.
     """
-    fold_of = {stretch: number % FOLDS for number, stretch in enumerate(footage.stretches)}
-    folds = torch.tensor([fold_of[stretch] for stretch in origins])
+    folded = footage.held_out if footage.has_calibration_passes else footage.stretches
+    fold_of = {stretch: number % FOLDS for number, stretch in enumerate(folded)}
+    folds = torch.tensor([fold_of.get(stretch, FOLDS) for stretch in origins])
     models = [Novelty(nominal.scene[folds != fold], nominal.road[folds != fold]) for fold in range(FOLDS)]
-    stretches = footage.held_out if sum(footage.lengths) >= AMPLE_FRAMES else footage.stretches
+    stretches = footage.held_out if sum(footage.lengths) >= AMPLE_FRAMES else folded
     series = []
     for stretch, frames in groupby(footage.images(stretches, "Calibrating", size), lambda each: each.stretch):
 

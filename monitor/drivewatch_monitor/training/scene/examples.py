@@ -10,7 +10,7 @@ from torch import Tensor
 
 from drivewatch.arrays import Array
 from drivewatch.drives import Drive
-from drivewatch.errors import UserError
+from drivewatch.errors import WeakExample
 from drivewatch.images import Image, Size
 from drivewatch_monitor.training.footage import Footage
 from drivewatch_monitor.training.scene.augmentation import Factor, example_unit, vary
@@ -53,9 +53,10 @@ def shifted_frames(
         least = max(0.0, 0.3 * float(excess.quantile(0.8)))
         images = [image for image, value in zip(images, excess, strict=True) if value > least]
     if len(images) < LEAST_FRAMES:
-        raise UserError(
+        raise WeakExample(
+            clip.name,
             f"{clip.drive.path} cannot teach '{clip.name}': {len(images)} of its frames are shifted, and it takes "
-            f"{LEAST_FRAMES}. The others look like the nominal drives, or are labelled as nominal"
+            f"{LEAST_FRAMES}. The others look like the nominal drives, or are labelled as nominal",
         )
     return images
 
