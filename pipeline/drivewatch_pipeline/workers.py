@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import loky
 import psutil
@@ -40,6 +40,7 @@ class Workers:
         self.cores: int = loky.cpu_count()
         self.free_cores = threading.Semaphore(self.cores)
         self.pool: loky.ProcessPoolExecutor | None = None
+        self.running: set[Future[Any]] = set()
         self.waiters = ThreadPoolExecutor(MOST_CLUSTER_JOBS if cluster else self.cores)
         self.closed = False
 
@@ -59,8 +60,13 @@ class Workers:
                 self.pool = loky.get_reusable_executor(
                     self.cores, initializer=_exit_with_parent, initargs=(os.getpid(),)
                 )
-                result: T = self.pool.submit(job).result()
-                return result
+                running: Future[T] = self.pool.submit(job)
+                self.running.add(running)
+                try:
+                    return running.result()
+                finally:
+                    if running.done():
+                        self.running.remove(running)
         raise UserError("its worker process died again and again; is memory short?")
 
     def start(self, job: Callable[[], T]) -> Future[T]:
@@ -84,11 +90,11 @@ class Workers:
         return results
 
     def close(self) -> None:
-        """Kills the local worker processes."""
+        """Ends the local worker processes. Idle ones are not killed, since their libraries then report leaks."""
         self.closed = True
         self.waiters.shutdown(wait=False, cancel_futures=True)
         if self.pool:
-            self.pool.shutdown(kill_workers=True)
+            self.pool.shutdown(kill_workers=bool(self.running))
 
 
 def _attempt(job: Callable[[], T]) -> T | UserError:
