@@ -42,6 +42,9 @@ class StreamMonitor(ABC):
     def begin_run(self, first: Frame) -> None:  # noqa: B027
         """Forgets all evidence. It is called before the first frame of each run is checked."""
 
+    def hear(self, verdict: MonitorVerdict) -> None:  # noqa: B027
+        """Takes another monitor's verdict on its stream, if its entry in the node table listens to that monitor."""
+
     def twin(self) -> Self:
         """Returns a monitor for another stream that shares this one's models. `begin_run` must replace all evidence."""
         twin = copy.copy(self)
@@ -112,6 +115,9 @@ class MonitorNode(Node):
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         frames = [frame for frame in inbox if isinstance(frame, Frame) and self._admit(frame)]
+        for heard in inbox:
+            if isinstance(heard, MonitorVerdict) and heard.stream in self.monitors:
+                self.monitors[heard.stream].hear(heard)
         outbox: list[Message] = []
         for frame, verdict in zip(frames, self._assess(frames), strict=True):
             self.publishers[frame.vehicle].note(frame, verdict, filter(self.judges, frame.cameras), now)

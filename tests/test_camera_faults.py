@@ -7,7 +7,9 @@ import pytest
 from drivewatch.images import encode
 from drivewatch.messages import Frame
 from drivewatch.settings import CameraSettings, load_settings
+from drivewatch_monitor.scene.frozen import StaleImage
 from drivewatch_monitor.scene.monitor import SceneMonitor
+from drivewatch_monitor.scene.motion import thumbnail
 from drivewatch_pipeline.lockstep import drive
 from drivewatch_sim.scenario import Scenario, nominal_scenario
 from support import cli, decoded, judge, observe, write_video
@@ -104,3 +106,14 @@ def test_a_bare_straight_road_in_light_rain_is_not_frozen(shipped, defaults, fps
         scenario.model_copy(update={"speed_mps": speed}), load_settings(camera={"fps": fps}), supervised=False
     )
     assert not any(verdict.alarm for tick in ticks for verdict in tick.verdicts)
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("smoothed", "frozen"), [(True, False), (False, True)])
+def test_faint_change_all_over_is_motion_if_it_comes_in_patches_and_noise_if_not(street, seed, smoothed, frozen):
+    rng, rule, still = np.random.default_rng(seed), StaleImage(), thumbnail(street)
+    for _ in range(40):
+        faint = rng.standard_normal(still.shape, np.float32)
+        faint = cv2.GaussianBlur(faint, (0, 0), 1.2) if smoothed else faint
+        rule.update(still + 3 * faint / faint.std(), 0.05, 0.4, hazy=False)
+    assert rule.fired == frozen

@@ -1,5 +1,6 @@
 """The object checker as users meet it: the shipped detector in drives, and `objects fit` and `evaluate`."""
 
+import csv
 import json
 import shutil
 
@@ -10,14 +11,19 @@ import torch
 from torchvision import models
 
 from drivewatch.bundle import load_bundle, save_bundle
+from drivewatch.drives import Sample
 from drivewatch.errors import UserError
-from drivewatch.messages import Frame, ObjectAlarm
+from drivewatch.messages import CheckedBox, Frame, ObjectAlarm
 from drivewatch.monitoring import MonitorNode
 from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
+from drivewatch_evaluation.objects.evaluate import evaluate_objects
 from drivewatch_monitor.objects.boxes import as_array, iou
 from drivewatch_monitor.objects.checker import checker_for
+from drivewatch_monitor.objects.lost import LostObject, LostObjects
 from drivewatch_monitor.objects.scores import SCORES
+from drivewatch_monitor.objects.tracks import Tracker
+from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from support import Subscriber, cli, eventually, observe
 
 LOST = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 7, "set": {"camouflage": 1.0}}]}
@@ -45,6 +51,31 @@ def test_a_car_that_the_detector_loses_raises_the_alarm_where_the_car_is(default
     assert not any(verdict.alarm for verdict, _ in seen[:53] + seen[76:])
     for verdict, truth in seen[57:65]:
         assert verdict.alarm and iou(as_array(verdict.misses), as_array(truth.boxes)).max() > 0.2
+
+
+def test_a_lost_car_stays_suspected_and_a_blinded_detector_is_unavailable(defaults):
+    episodes = [{"start_s": 2, "end_s": 9, "set": {"camouflage": 1}}, {"start_s": 11, "set": {"illumination": 0.02}}]
+    runner = LockStep(monitor_specs(defaults, ["scene", "objects"]))
+    drive = observe(seconds=13, traffic=0, lead_car=True, episodes=episodes)
+    seen = [v for each in drive for v in runner.verdicts(Sample(each.frame)) if v.monitor == "objects"]
+    assert {v.state for v in seen if 2.7 < v.time < 9} == {"alarm"} and seen[105].state == "clear"
+    assert all(v.state == "unavailable" and "illumination" in v.problem for v in seen if v.time > 11.7)
+
+
+@pytest.mark.parametrize(
+    ("ego_mps", "growth", "least_s", "most_s", "given_up"),
+    [(10, 0, 29.9, 30.2, "car"), (0, 0, 1, 3, ""), (10, 0.5, 1, 3, ""), (10, -0.3, 2, 5, "")],
+    ids=["keeps pace", "the ego stops", "it comes nearer", "it pulls away"],
+)
+def test_a_lost_object_leaves_by_the_egos_motion_and_its_own(ego_mps, growth, least_s, most_s, given_up):
+    tracker, lost = Tracker(1), LostObjects()
+    for step in range(-10, 1):
+        half = 12 * np.exp(growth * step / 10)
+        edges = {"left": 320 - half, "top": 180 - half, "right": 320 + half, "bottom": 180 + half}
+        tracker.update([CheckedBox(label="car", confidence=1, doubt=0, flagged=False, **edges)], step / 10)
+    lost.objects.append(LostObject.of(tracker.tracks[0], 10, (640, 360)))
+    kept = [lost.update([], step / 10, 0.1, ego_mps, lambda box: box.bottom - box.top > 12) for step in range(1, 400)]
+    assert least_s < sum(map(bool, kept)) / 10 < most_s and lost.given_up == given_up
 
 
 def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):
@@ -127,6 +158,10 @@ def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path)
     figures = json.loads((out / "figures.json").read_text())
     assert figures["images"] == 16 and figures["detector_ap"]["ap_0.5"]["value"] > 0.2
     assert sum(figures["false_positive_kinds"].values()) == figures["tasks"]["fp"]["errors"]
+    errors = list(csv.DictReader((out / "errors.csv").read_text().splitlines()))
+    counts = [sum(row["error"] == error for row in errors) for error in ("false", "missed")]
+    assert counts == [figures["tasks"]["fp"]["errors"], figures["objects_missed"]]
+    assert all(row["image"].endswith(".jpg") for row in errors) and (out / "likely-label-errors.csv").exists()
     assert set(figures["timings"]) == set(figures["tasks"]["fn"]["scores"]) == set(SCORES)
     assert all(
         cv2.imread(str(out / f"{name}.png")) is not None for name in ("risk-coverage", "false-boxes", "missed-boxes")
@@ -135,6 +170,17 @@ def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path)
         "choose another --out"
         in cli("objects", "evaluate", labelled, "--bundle", bundle, "--out", out, ok=False).stderr
     )
+
+
+def test_evaluating_joins_the_labels_names_to_the_detectors_classes(labelled, defaults, tmp_path):
+    def evaluated(classes):
+        return evaluate_objects([labelled / "val"], defaults.bundle_path, tmp_path, classes=classes, scores=["softmax"])
+
+    for classes, cause in (("", "the labels name Car"), ("bus=car", "no class 'bus'")):
+        with pytest.raises(UserError, match=cause):
+            evaluated(classes)
+    figures = evaluated("vehicle=car")
+    assert figures.objects > figures.objects_missed
 
 
 def test_a_score_that_the_users_detector_cannot_support_is_refused_with_the_reason(labelled, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 
 from drivewatch.errors import UserError
 from drivewatch_monitor.training.datasets.image import LabelledImage, parse_classes
+from drivewatch_monitor.training.datasets.labels import Labels
 from drivewatch_monitor.training.datasets.sets import read_labelled, split_blocks
+from drivewatch_monitor.training.datasets.yolo import refuse_undeclared_poses
 from support import SHARED
 
 KITTI = "Car 0.00 0 -1.5 10.00 5.00 50.00 25.00 1.5 1.6 3.7 0.1 1.7 28.2 -1.5\n"
@@ -41,6 +44,31 @@ FORMS = {
     "yolo outline": {"images/1.txt": "0 0.1 0.1 0.5 0.1 0.5 0.5", "images/classes.txt": "Car\r\n"},
     "yolo with numbered names": {"labels/1.txt": "3 0.3 0.3 0.4 0.4", "set.yml": "names:\n  3: Car"},
     "coco": {"annotations/val.json": coco(), "other.json": "{}"},
+    "coco with captions and keypoints": {
+        "annotations/instances_val.json": coco(),
+        "annotations/person_keypoints_val.json": coco(),
+        "annotations/captions_val.json": '{"images": [{"id": 1}], "annotations": [{"caption": "a road"}]}',
+    },
+    "yolo pose": {"labels/1.txt": "0 0.3 0.3 0.4 0.4 0.2 0.2 2 0 0 0", "data.yaml": "names: [Car]\nkpt_shape: [2, 3]"},
+    "yolo oriented": {"labels/1.txt": "0 0.3 0.1 0.5 0.3 0.3 0.5 0.1 0.3", "data.yaml": "names: [Car]"},
+    "dota": {"labelTxt/1.txt": "imagesource:x\ngsd:null\n30 5 50 15 30 25 10 15 Car 0"},
+    "voc turned": {
+        "1.xml": "<annotation><object><name>Car</name><robndbox><cx>30</cx><cy>15</cy><w>20</w><h>40</h>"
+        "<angle>1.57079633</angle></robndbox></object></annotation>"
+    },
+    "labelme xml": {
+        "1.xml": "<annotation><object><name>Bus</name><deleted>1</deleted></object><object><name>Car</name><polygon>"
+        "<pt><x>10</x><y>5</y></pt><pt><x>50</x><y>9</y></pt><pt><x>20</x><y>25</y></pt></polygon></object></annotation>"
+    },
+    "labelme json": {
+        "1.json": '{"imagePath": "1.jpg", "shapes": [{"label": "Car", "points": [[50, 25], [10, 5]]}, '
+        '{"label": "x", "shape_type": "point", "points": [[1, 1]]}]}'
+    },
+    "cvat": {
+        "annotations.xml": '<annotations><image name="1.jpg"><tag label="day"/>'
+        '<box label="Car" xtl="20" ytl="-5" xbr="40" ybr="35" rotation="90"/></image>'
+        '<image name="2.JPG"/></annotations>'
+    },
     "coco with mixed ids": {"_annotations.coco.json": coco("1")},
 }
 
@@ -90,7 +118,13 @@ def test_a_label_without_its_image_is_named(tmp_path):
         ({"1.txt": KITTI + "Car 1 2\n"}, "1.txt: line 2"),
         ({"1.txt": KITTI.replace("10.00", "nan")}, "1.txt"),
         ({"1.txt": KITTI.encode("utf-16")}, "not UTF-8"),
-        ({"1.txt": "0 30 15 40 20"}, "shares of the image"),
+        ({"1.txt": "0 30 15 40 20", "classes.txt": "Car"}, "shares of the image"),
+        ({"1.txt": "0 0.3 0.3 0.4 0.4 0.9", "classes.txt": "Car"}, "confidence"),
+        ({"1.txt": "0 0.6 0.5 0.1 0.1 0.58 0.5 0.62 0.5", "classes.txt": "Car"}, "keypoints"),
+        ({"1.txt": "0 0.6 0.5 0.1 0.1 0.58 0.5 2", "classes.txt": "Car"}, "kpt_shape"),
+        ({"1.txt": "0 0.3 0.3 0.4 0.4", "a.yaml": "names: [Car]\nkpt_shape: [2, 2]"}, "4 keypoint values"),
+        ({"a.xml": "<annotations><track/></annotations>"}, "CVAT for images"),
+        ({"1.xml": "<annotation><object><name>Car</name></object></annotation>"}, "neither a <bndbox>"),
         ({"1.txt": "0 0.3 0.3 0.4 0.4"}, "need their class names"),
         ({"1.txt": "5 0.3 0.3 0.4 0.4", "classes.txt": "Car"}, "uses class 5"),
         ({"1.xml": VOC[:-20]}, "not well-formed"),
@@ -112,6 +146,36 @@ def test_damaged_labels_raise_nothing_but_a_clear_error(tmp_path_factory, form, 
     with suppress(UserError):
         images, _ = read(tmp_path_factory.mktemp("damaged"), FORMS[form] | {name: data[:at] + junk + data[at + 1 :]})
         assert all(box.left <= box.right for image in images for box in image.boxes)
+
+
+@pytest.mark.parametrize("masks", ["SegmentationClass", "masks", "Annotations/semantic", "images"])
+def test_a_mask_is_never_taken_for_the_photo(tmp_path, masks):
+    mask = cv2.imencode(".png", np.zeros((50, 100), np.uint8))[1].tobytes()
+    files = {f"{masks}/{name}.png": mask for name in (("1_mask", "2_mask") if masks == "images" else "12")}
+    images, _ = read(tmp_path, {"Annotations/1.xml": VOC} | files)
+    assert [image.source.name for image in images] == ["1.jpg", "2.JPG"]
+
+
+@pytest.mark.parametrize(
+    ("named", "labels"),
+    [("images/val", ["Van"]), ("labels/val", ["Van"]), ("images/train", ["Car"]), ("data.yaml", ["Car", "Van"])],
+)
+def test_a_description_or_one_split_can_be_named_alone(tmp_path, monkeypatch, named, labels):
+    photo = cv2.imencode(".jpg", np.zeros((50, 100, 3), np.uint8))[1].tobytes()
+    files = {"data.yaml": "path: D:/old\ntrain: images/train\nval: ../images/val\nnames: [Car, Van]"}
+    for number, split in enumerate(("train", "val")):
+        files |= {f"images/{split}/1.jpg": photo, f"labels/{split}/1.txt": f"{number} 0.3 0.3 0.4 0.4"}
+    read(tmp_path, files)
+    monkeypatch.chdir(tmp_path)
+    assert [box.label for image in read_labelled([Path(named)], []) for box in image.boxes] == labels
+
+
+@given(st.integers(0, 10_000), st.integers(3, 12))
+def test_a_set_of_outlines_is_not_taken_for_poses(seed, corners):
+    rng, angles = np.random.default_rng(seed), np.linspace(0, 2 * np.pi, corners, endpoint=False)
+    ring = np.column_stack([np.cos(angles), np.sin(angles)])
+    rows = [[0, *(rng.uniform(0.2, 0.8, 2) + rng.uniform(0.01, 0.2) * ring).ravel()] for _ in range(10)]
+    assert refuse_undeclared_poses([Labels(Path("a"), [], [], yolo_rows=dict(enumerate(rows)))]) is None
 
 
 def test_two_splits_with_the_same_names_stay_apart(tmp_path):

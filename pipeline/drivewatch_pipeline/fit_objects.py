@@ -71,9 +71,10 @@ def fit_objects(
         spec, network = train_detector(model, training, chosen, steps or STEPS, seed, track)
     else:
         spec, network = adopt_detector(model, weights, list(model_classes), chosen)
-    objects = fit_scores(
-        spec, network, Plan(training, blocks, list(scores), views or VIEWS, wrongly_flagged, seed), track
-    )
+    used = {image.name for block in (training, *blocks) for image in block}
+    unused = [image for image in images if image.name not in used]
+    plan = Plan(training, blocks, list(scores), views or VIEWS, wrongly_flagged, seed, unused)
+    objects = fit_scores(spec, network, plan, track)
     save_objects(objects, out, replace)
     return objects.manifest
 

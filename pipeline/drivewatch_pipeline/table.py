@@ -71,6 +71,7 @@ def node_table(settings: Settings, scenario: "Scenario | None" = None) -> list[N
             priority="background",
             interval_s=1 / objects.rate_hz,
             cameras=object_cameras,
+            listens_to=[SCENE_MONITOR],
             judges=object_cameras.__contains__ if settings.cameras else every_camera,
         ),
     ]
@@ -125,10 +126,12 @@ def monitor_entry(
     interval_s: float = 0.0,
     cameras: Sequence[str] = (DEFAULT_CAMERA,),
     judges: Callable[[str], bool] = every_camera,
+    listens_to: Sequence[str] = (),
 ) -> NodeSpec:
     """Returns the entry of a service that runs a monitor on every stream.
 
     `make_monitor` is given a camera's name. Those of `cameras` are made at the start, and without any it is disabled.
+    It hears the verdicts of the monitors that it `listens_to`.
     """
 
     def build() -> Node:
@@ -142,7 +145,7 @@ def monitor_entry(
     return NodeSpec(
         service,
         build,
-        inputs=(FRAME,),
+        inputs=(FRAME, *map(verdict_topic, listens_to)),
         outputs=(verdict_topic(monitor), alarm_topic(monitor)),
         enabled=bool(cameras),
         judges=judges,

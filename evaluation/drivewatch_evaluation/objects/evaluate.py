@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from drivewatch.errors import UserError
-from drivewatch.object_bundle import load_objects
+from drivewatch.object_bundle import UNSCORED, ObjectBundle, load_objects
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch_evaluation.objects import figures, plots, tables
+from drivewatch_evaluation.objects.error_list import write_error_lists
 from drivewatch_evaluation.objects.scoring import Scorer
 from drivewatch_evaluation.objects.timing import time_scores
 from drivewatch_evaluation.text import as_text
 from drivewatch_monitor.objects.scores import COMBINED, SOFTMAX, check_fitted
-from drivewatch_monitor.training.datasets.image import class_index, classes_in
+from drivewatch_monitor.training.datasets.image import Classes, class_index, classes_in, parse_classes
 from drivewatch_monitor.training.objects.tables import view_of
 from drivewatch_pipeline.fit_objects import read_images
 from drivewatch_pipeline.outputs import PathLike
@@ -27,11 +28,14 @@ def evaluate_objects(
     bundle: PathLike,
     out: PathLike,
     *,
+    classes: str = "",
     scores: Sequence[str] = (),
     track: ProgressBar = no_progress,
 ) -> figures.ObjectEvaluation:
     """Measures a bundle's detector and scores on labelled images, and writes tables and plots to the folder `out`."""
     objects, out = load_objects(Path(bundle)), Path(out)
+    if classes:
+        objects = _held_to(objects, parse_classes(classes))
     manifest, asked = objects.manifest, list(scores)
     for name in asked:
         check_fitted(name, manifest)
@@ -44,11 +48,11 @@ def evaluate_objects(
         raise UserError("the bundle was fitted or tuned on all of these images; evaluate it on others")
     if len(images) < len(given):
         log.warning("left out %d images that the bundle was fitted or tuned on", len(given) - len(images))
-    classes, labelled = manifest.detector.classes, classes_in(images)
-    if labelled and all(class_index(classes, name) is None for name in labelled):
+    known, labelled = manifest.detector.classes, classes_in(images)
+    if labelled and all(class_index(known, name) is None for name in labelled):
         raise UserError(
-            f"the labels name {', '.join(labelled)}, and the detector finds {', '.join(classes)}; "
-            "join such names when fitting, as in --classes vehicle=car+truck"
+            f"the labels name {', '.join(labelled)}, and the detector finds {', '.join(known)}; "
+            "join such names, as in --classes vehicle=car+truck"
         )
     out.mkdir(parents=True, exist_ok=True)
     scored = [scorer(image) for image in track(images, "Scoring images", len(images))]
@@ -64,4 +68,22 @@ def evaluate_objects(
     plots.risk_plot(scored, scorer.names).savefig(out / "risk-coverage.png", dpi=90)
     plots.gallery(scored, "fp").savefig(out / "false-boxes.png", dpi=90)
     plots.gallery(scored, "fn").savefig(out / "missed-boxes.png", dpi=90)
+    write_error_lists(scored, scorer, out)
     return result
+
+
+def _held_to(objects: ObjectBundle, chosen: Classes) -> ObjectBundle:
+    """Returns the bundle with only the chosen classes scored, each of which also goes by the further names given."""
+    detector = objects.manifest.detector
+    further: dict[int, list[str]] = {}
+    for name, names in chosen.items():
+        if (index := class_index(detector.classes, name)) is None:
+            raise UserError(f"the detector has no class '{name}'; it has {', '.join(detector.classes)}")
+        further.setdefault(index, []).extend(names)
+    classes = {
+        name: [*further[index], *names] if index in further else []
+        for index, (name, names) in enumerate(detector.classes.items())
+    }
+    outputs = [index if index in further else UNSCORED for index in detector.outputs]
+    detector = detector.model_copy(update={"classes": classes, "outputs": outputs})
+    return ObjectBundle(objects.manifest.model_copy(update={"detector": detector}), objects.files)

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from drivewatch.arrays import Array
 from drivewatch.object_bundle import TASKS, ObjectManifest, Task
-from drivewatch_evaluation.objects.scoring import FOUND_IOU, Scored, Scorer
+from drivewatch_evaluation.objects.scoring import Scored, Scorer
 from drivewatch_evaluation.objects.timing import Timing
 from drivewatch_monitor.objects import metrics
 from drivewatch_monitor.objects.scores import COMBINED, SOFTMAX
@@ -99,7 +99,7 @@ def total(
         images=count,
         objects=len(column(objects, "class")),
         objects_missed=(~column(objects, "found")).sum(),
-        objects_never_proposed=(column(objects, "best_proposal") < FOUND_IOU).sum(),
+        objects_never_proposed=(~column(objects, "proposed")).sum(),
         objects_never_closely_proposed=(column(objects, "best_proposal") < RIGHT_IOU).sum(),
         detector_ap=_average_precisions([each.candidates for each in scored], "novelty", objects, weights),
         false_positive_kinds={kind: (kinds == kind).sum() for kind in KINDS},

@@ -6,8 +6,9 @@ import numpy as np
 import safetensors.torch
 
 from drivewatch.arrays import Array, arrays_from_bytes
-from drivewatch.object_bundle import DETECTOR_WEIGHTS, SCORE_ARRAYS, TASKS, ObjectBundle, Task
+from drivewatch.object_bundle import DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS, TASKS, ObjectBundle, Task
 from drivewatch_monitor.objects.boxes import covered, iou
+from drivewatch_monitor.objects.detector import OnnxDetector
 from drivewatch_monitor.objects.detector_output import DetectorOutput
 from drivewatch_monitor.objects.scores import SCORES, fitted_part
 from drivewatch_monitor.objects.signals import undetected
@@ -44,6 +45,8 @@ class Scorer:
         detector, arrays = objects.manifest.detector, arrays_from_bytes(objects.files[SCORE_ARRAYS])
         model = restore(detector.architecture, safetensors.torch.load(objects.files[DETECTOR_WEIGHTS]))
         self.instrumented, self.names = InstrumentedDetector(detector, model.to(device())), names
+        self.detector = OnnxDetector(detector, objects.files[DETECTOR_MODEL])
+        """The model that runs in a drive. Its torch twin gives only the gradients that two scores need."""
         self.fitted = {(task, name): fitted_part(arrays, task, name) for task in TASKS for name in names}
         self.fitted_on = set(arrays["fitted_on"].tolist())
 
@@ -60,7 +63,7 @@ class Scorer:
 
     def __call__(self, image: LabelledImage) -> Scored:
         view = view_of(self.instrumented, image, 0)
-        output, truth, rng = self.instrumented.detect(view.image), view.truth, np.random.default_rng(image.digest())
+        output, truth, rng = self.detector.detect(view.image), view.truth, np.random.default_rng(image.digest())
         tasks: dict[Task, Table] = {}
         for task in TASKS:
             tasks[task] = vars(outcomes(output, task, truth, rng)) | {
@@ -68,14 +71,17 @@ class Scorer:
             }
             tasks[task] |= {name: self.novelty(view, output, task, name) for name in self.names}
         tasks["fp"] |= _match_columns(output, output.detections, view) | {"kind": false_positive_kinds(output, truth)}
+        tasks["fp"]["confidence"] = output.confidence[output.detections]
         tasks["fn"]["undetected"] = undetected(output)
         tasks["fn"]["off_object"] = tasks["fn"]["overlap"] < OFF_OBJECT_IOU
         candidates = output.best(output.confidence >= LEAST_CONFIDENCE)
         objects = {
             "class": truth.classes,
+            "box": truth.boxes / np.tile(view.scale, 2),
             "best_proposal": iou(truth.boxes, output["proposals"]).max(1, initial=0),
-            "found": tasks["fp"]["overlaps"].max(0, initial=0) >= FOUND_IOU,
+            "best_detection": tasks["fp"]["overlaps"].max(0, initial=0),
         }
+        objects |= {"proposed": objects["best_proposal"] >= FOUND_IOU, "found": objects["best_detection"] >= FOUND_IOU}
         return Scored(
             image,
             tasks,

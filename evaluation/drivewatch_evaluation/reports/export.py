@@ -1,23 +1,12 @@
 """Alarms as JSON or CSV."""
 
-import csv
-import io
 import json
 from pathlib import Path
 
 from drivewatch_evaluation.reports.drive_report import DriveReport
+from drivewatch_evaluation.spreadsheet import write_csv
 
 COLUMNS = ("drive", "checker", "state", "start_s", "end_s", "first_frame", "last_frame", "reasons", "vehicle", "camera")
-FORMULA_SIGNS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def _csv_cell(cell: object) -> object:
-    """Joins a list into one cell, and escapes text that a spreadsheet would run as a formula.
-
-    A drive's or a factor's name may begin like a formula.
-    """
-    text = "; ".join(cell) if isinstance(cell, list) else cell
-    return f"'{text}" if isinstance(text, str) and text.startswith(FORMULA_SIGNS) else text
 
 
 def write_alarms(path: Path, reports: list[DriveReport]) -> None:
@@ -39,7 +28,5 @@ def write_alarms(path: Path, reports: list[DriveReport]) -> None:
     ]
     if path.suffix.lower() == ".json":
         path.write_text(json.dumps([dict(zip(COLUMNS, row, strict=True)) for row in rows], indent=1) + "\n")
-        return
-    text = io.StringIO()
-    csv.writer(text).writerows([COLUMNS, *(map(_csv_cell, row) for row in rows)])
-    path.write_text(text.getvalue(), encoding="utf-8", errors="replace", newline="")
+    else:
+        write_csv(path, COLUMNS, rows)

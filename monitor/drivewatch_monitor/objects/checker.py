@@ -1,28 +1,42 @@
 """The object checker: a verdict at its own rate, which is an alarm once a doubt has lasted."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from drivewatch.images import Size, decode, size_of
-from drivewatch.manifest import Device
-from drivewatch.messages import DEFAULT_CAMERA, Box, CheckedBox, Frame, MissedBox, ObjectAlarm, ObjectVerdict, State
+from drivewatch.manifest import FROZEN, Device
+from drivewatch.messages import (
+    DEFAULT_CAMERA,
+    Box,
+    CheckedBox,
+    Frame,
+    MissedBox,
+    MonitorVerdict,
+    ObjectAlarm,
+    ObjectVerdict,
+    State,
+)
 from drivewatch.monitoring import StreamMonitor
 from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
 from drivewatch.settings import ObjectSettings, Settings
-from drivewatch.topics import OBJECT_MONITOR
-from drivewatch_monitor.objects.box_scorer import EDGES, BoxScorer
+from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
+from drivewatch_monitor.objects.box_scorer import BoxScorer
 from drivewatch_monitor.objects.boxes import as_array, covered
 from drivewatch_monitor.objects.detector import ObjectDetector, OnnxDetector
+from drivewatch_monitor.objects.lost import HIDDEN_SHARE, LostObject, LostObjects
 from drivewatch_monitor.objects.signals import touches_edge
 from drivewatch_monitor.objects.tracks import Tracker
 
 ESTABLISHED_S = 0.5
 """How long a box must have gone unflagged for its vanishing to mean anything. A false box that goes is no miss."""
-MISSED_FOR_S = 3.0
+FOLLOWED_S = 3.0
+SEEN_TO_WORK_S = 0.5
+HIDING = (FROZEN, "occlusion")
+"""Scene alarms that hide objects from a detector, however well it does on the others."""
 EDGE_SHARE = 0.02
-HIDDEN_SHARE = 0.3
 PASSES_OF_GRACE = 2.5
 LONGEST_INTERVAL_S = 1.1
 """The longest time between two passes of the detector over which boxes can be followed, so that a doubt can last."""
@@ -53,11 +67,19 @@ class ObjectChecker(StreamMonitor):
             self.models = detector, box_scorer
 
     def begin_run(self, first: Frame) -> None:
-        self.followed: Tracker[CheckedBox] = Tracker(MISSED_FOR_S)
+        self.followed: Tracker[CheckedBox] = Tracker(FOLLOWED_S)
+        self.lost, self.passed_at, self.worked_at = LostObjects(), -math.inf, -math.inf
+        self.scene_reasons = next(
+            (alarm.reasons for alarm in first.standing_alarms if alarm.monitor == SCENE_MONITOR), []
+        )
         self.false: Tracker[CheckedBox] = Tracker(PASSES_OF_GRACE / self.settings.rate_hz)
         self.missed: Tracker[MissedBox] = Tracker(PASSES_OF_GRACE / self.settings.rate_hz)
         self.began = self.next_pass = first.time
         self.latest = ObjectVerdict(time=first.time, state="starting")
+
+    def hear(self, verdict: MonitorVerdict) -> None:
+        if verdict.state in ("alarm", "clear"):
+            self.scene_reasons = verdict.reasons
 
     def new_alarm(self) -> ObjectAlarm:
         false, missed = self._lasting(self.false), self._lasting(self.missed)
@@ -91,7 +113,7 @@ class ObjectChecker(StreamMonitor):
         interval_s = max(1 / self.settings.rate_hz, frame.time - self.latest.time)
         self.false.memory_s = self.missed.memory_s = PASSES_OF_GRACE * interval_s
         self.followed.update(boxes, frame.time)
-        vanished = self._vanished(boxes, frame.time, interval_s, size)
+        vanished = self._vanished(frame, interval_s, size)
         proposed = box_scorer.misses(output)
         repeats = covered(as_array(proposed), as_array(vanished)) > HIDDEN_SHARE
         misses = vanished + [box for box, repeat in zip(proposed, repeats, strict=True) if not repeat]
@@ -101,6 +123,8 @@ class ObjectChecker(StreamMonitor):
 
     def _sum_up(self, frame: Frame, interval_s: float) -> ObjectVerdict:
         """Returns the verdict's state and reasons, from how long each doubt has lasted."""
+        if problem := self._why_blind(frame.time):
+            return ObjectVerdict(**frame.origin(), state="unavailable", problem=problem)
         doubts: dict[str, Sequence[Box]] = {"false": self._lasting(self.false), "missed": self._lasting(self.missed)}
         longest_s = max(self.false.longest_life_s, self.missed.longest_life_s)
         severity = min(MOST_SEVERITY, longest_s / max(SLACK_S, self.settings.persist_s))
@@ -116,25 +140,29 @@ class ObjectChecker(StreamMonitor):
         state: State = "clear" if frame.time - self.began >= self.settings.persist_s - SLACK_S else "starting"
         return ObjectVerdict(**frame.origin(), state=state, severity=severity)
 
-    def _vanished(self, boxes: list[CheckedBox], time: float, interval_s: float, size: Size) -> list[MissedBox]:
-        """Returns a missed box for each established track that ended in mid-image.
-
-        Tracks that left the image, shrank away or passed behind something are dropped.
-        """
-        vanished, kept = [], []
+    def _vanished(self, frame: Frame, interval_s: float, size: Size) -> list[MissedBox]:
+        """Returns a missed box for each established track that ended in mid-image, and has not left since."""
+        ego_mps, present = frame.speed_mps or 0.0, []
         for track in self.followed.tracks:
-            if track.seen == time:
-                track.trusted_s += 0.0 if track.box.flagged else interval_s
-            elif track.trusted_s > ESTABLISHED_S:
-                edges = track.expected(time)
-                place = dict(zip(EDGES, edges.round(1).tolist(), strict=True))
-                box = MissedBox(label=track.box.label, **place, doubt=track.box.confidence, cause="vanished")
-                if not self._matters(box, size) or covered(edges[None], as_array(boxes))[0] > HIDDEN_SHARE:
-                    continue
-                vanished.append(box)
-            kept.append(track)
-        self.followed.tracks = kept
-        return vanished
+            if track.seen == frame.time:
+                present.append(track)
+                if not track.box.flagged:
+                    track.trusted_s += interval_s
+                if track.trusted_s > ESTABLISHED_S and not track.box.flagged:
+                    self.worked_at, self.lost.given_up = frame.time, ""
+            elif track.trusted_s > ESTABLISHED_S and track.seen == self.passed_at:
+                self.lost.objects.append(LostObject.of(track, ego_mps, size))
+        self.passed_at = frame.time
+        return self.lost.update(present, frame.time, interval_s, ego_mps, lambda box: self._matters(box, size))
+
+    def _why_blind(self, time: float) -> str:
+        """Returns why the detector cannot be trusted to find what is there, or nothing if it can."""
+        unproven = time - self.worked_at > SEEN_TO_WORK_S
+        if self.scene_reasons and (unproven or set(self.scene_reasons) & set(HIDING)):
+            return f"its detector is not seen to work in this scene alarm: {', '.join(self.scene_reasons)}"
+        if self.lost.given_up:
+            return f"its detector has found nothing since it lost a {self.lost.given_up}"
+        return ""
 
     def _matters(self, box: Box, size: Size) -> bool:
         """Returns whether a box is tall enough, and far enough from the image's edge, to raise an alarm.

@@ -1,5 +1,6 @@
 """Following boxes from one detector pass to the next, by overlap."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -10,6 +11,7 @@ from drivewatch.messages import Box
 from drivewatch_monitor.objects.boxes import as_array, iou
 
 SAME_IOU = 0.15
+KEPT_HEIGHTS = 12
 B = TypeVar("B", bound=Box)
 
 
@@ -26,6 +28,17 @@ class Track(Generic[B]):
     trusted_s: float = 0.0
     """For how much of its life the checker had no doubt of it."""
 
+    heights: deque[tuple[float, float]] = field(default_factory=lambda: deque(maxlen=KEPT_HEIGHTS))
+    """Its latest times and heights."""
+
+    @property
+    def growth_per_s(self) -> float:
+        """Returns the share by which its height grows in a second."""
+        if len(self.heights) < 3:
+            return 0.0
+        times, heights = np.transpose(self.heights)
+        return float(np.polyfit(times - self.seen, np.log(heights), 1)[0])
+
     @property
     def lived_s(self) -> float:
         return self.seen - self.born
@@ -39,6 +52,7 @@ class Track(Generic[B]):
         if time > self.seen:
             velocity = (edges - self.edges).reshape(2, 2).mean(0) / (time - self.seen)
             self.velocity = (self.velocity + velocity) / 2
+            self.heights.append((time, max(1.0, box.bottom - box.top)))
         self.box, self.edges, self.seen = box, edges, time
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from drivewatch.images import Image
 from drivewatch.manifest import REPEATED_IMAGE, STALE_IMAGE
-from drivewatch_monitor.scene.motion import LEAST_CHANGE, THUMBNAIL, beyond_noise, change
+from drivewatch_monitor.scene.motion import LEAST_CHANGE, THUMBNAIL, beyond_noise, change, differs_in_patches
 from drivewatch_monitor.stats.sequential import TICK_S
 
 LEAST_SPEED_MPS = 0.5
@@ -72,14 +72,16 @@ class StaleImage:
         if not candidates.any():
             return False
         distances = np.abs(self.subsamples - _subsample(thumbnail)).sum(1)
-        changes = change(thumbnail, self.kept[np.where(candidates, distances, np.inf).argmin()])
+        likest = self.kept[np.where(candidates, distances, np.inf).argmin()]
+        changes = change(thumbnail, likest)
         if _shows_motion(changes):
             return False
         if self.fired:
             return True
         since_last = change(thumbnail, self.kept[(self.count - 1) % RECENT_FRAMES])
         since_then, since_last = (each.clip(max=LEAST_CHANGE).mean() for each in (changes, since_last))
-        return bool(since_then <= MOST_GROWTH * since_last + GROWTH_LEVELS)
+        grows = since_then > MOST_GROWTH * since_last + GROWTH_LEVELS
+        return not (grows or differs_in_patches(thumbnail, likest))
 
     def _keep(self, thumbnail: Image) -> None:
         slots, self.count = [self.count % RECENT_FRAMES], self.count + 1

@@ -11,7 +11,7 @@ from drivewatch_services.commands.options import MOST_STEPS, BundleFolder, Confi
 
 app = typer.Typer(help="Fit and evaluate the checker of false and missed boxes.", no_args_is_help=True)
 
-Data = Annotated[list[Path], Argument(help="Recordings, or folders with KITTI, Pascal VOC, YOLO or COCO labels.")]
+Data = Annotated[list[Path], Argument(help="Recordings, or data sets with labels such as KITTI, VOC, YOLO or COCO.")]
 Scores = Annotated[str, Option(help="Scores beside softmax and combined, with commas between. [default: all]")]
 
 
@@ -66,6 +66,7 @@ def evaluate(
     data: Data,
     out: Annotated[Path, Option(help="A new folder for the tables and plots.")],
     bundle: BundleFolder = None,
+    classes: Annotated[str, Option(help="Those to score, with their names in the labels: vehicle=car+truck.")] = "",
     scores: Scores = "",
     config: Config = None,
 ) -> None:
@@ -76,7 +77,6 @@ def evaluate(
     from drivewatch_services.commands.arguments import parse_list
     from drivewatch_services.terminal import track
 
-    evaluate_objects(
-        data, load_settings(config, bundle=bundle).bundle_path, out, scores=parse_list(scores), track=track
-    )
+    folder = load_settings(config, bundle=bundle).bundle_path
+    evaluate_objects(data, folder, out, classes=classes, scores=parse_list(scores), track=track)
     print(f"{(out / 'tables.txt').read_text(encoding='utf-8')}Wrote {out}.")

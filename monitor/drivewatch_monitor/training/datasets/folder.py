@@ -1,69 +1,138 @@
 """A folder of images and label files, in any layout: labels find their images by name."""
 
 import os
+import re
 from collections import defaultdict
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
 
-import yaml
 from natsort import natsorted, ns
 from pydantic import ValidationError
 
 from drivewatch.drives.paths import IMAGE_SUFFIXES
 from drivewatch.errors import UserError, explain
 from drivewatch.images import size_of
-from drivewatch.messages import Box
-from drivewatch_monitor.training.datasets.formats import READERS, Labels
 from drivewatch_monitor.training.datasets.image import LabelledImage
+from drivewatch_monitor.training.datasets.json_labels import read_json
+from drivewatch_monitor.training.datasets.labels import Labels
+from drivewatch_monitor.training.datasets.text_labels import read_text
+from drivewatch_monitor.training.datasets.xml_labels import read_xml
+from drivewatch_monitor.training.datasets.yolo import NAME_LISTS, YoloSet, refuse_undeclared_poses, split_folders
 
-NAME_LISTS = ("classes.txt", "obj.names")
+READERS = {".xml": read_xml, ".json": read_json, ".txt": read_text}
 NAMED_IN_A_NOTE = 10
+PAIRED_FOLDERS = (("images", "labels"), ("images", "labelTxt"), ("JPEGImages", "Annotations"), ("image_2", "label_2"))
+VOC_MASKS = ("SegmentationClass", "SegmentationObject")
+NO_PHOTO = re.compile(r"seg|mask|depth|semantic|instance|panoptic", re.IGNORECASE)
+OTHER_COCO_TASKS = re.compile(r"(person_keypoints|panoptic|stuff|image_info)_")
 
 
 def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
-    """Returns a folder's labelled images, in natural order.
+    """Returns the labelled images of a data set, in natural order.
 
-    `path` is the folder, or one COCO file in or beside it.
+    `path` is its folder, one split's folder of images or of labels, its data.yaml, or one COCO or CVAT file.
     """
-    root = path if path.is_dir() else path.parent.parent if path.parent.name == "annotations" else path.parent
-    files = _files(root)
-    files_by_name: dict[str, list[Path]] = defaultdict(list)
-    for file in files:
-        if file.suffix.lower() in IMAGE_SUFFIXES:
-            files_by_name[file.stem.lower()].append(file)
-    matched: dict[Path, Labels] = {}
-    orphans = []
-    for file in files if path.is_dir() else [path]:
-        for labels in _read(file, expected=file == path or file.stem.lower() in files_by_name):
-            if (image_file := _find(labels, files_by_name)) is None:
-                orphans.append(labels.images[0] if file.suffix.lower() == ".json" else str(file.relative_to(root)))
-            elif (other := matched.setdefault(image_file, labels)) is not labels:
-                raise UserError(
-                    f"{other.file} and {file} both label {image_file}; keep one set of labels in the folder"
-                )
-    if orphans:
-        more = f" and {len(orphans) - NAMED_IN_A_NOTE} more" if len(orphans) > NAMED_IN_A_NOTE else ""
-        notes.append(f"{path}: labels without an image were left out: {', '.join(orphans[:NAMED_IN_A_NOTE])}{more}")
-    if not matched:
-        raise UserError(notes[-1] if orphans else f"{path} holds no KITTI, Pascal VOC, YOLO or COCO labels")
-    # Tools write no file for an image without objects, but a COCO file lists every image that it covers.
-    folders = {image_file.parent for image_file, labels in matched.items() if labels.file.suffix.lower() != ".json"}
-    empty = [f for f in files if f.suffix.lower() in IMAGE_SUFFIXES and f.parent in folders and f not in matched]
+    description = path if path.suffix.lower() in (".yaml", ".yml") and path.is_file() else None
+    root, label_files, image_files = _gather(path, description)
+    matched = _match(path, label_files, image_files, notes)
+    empty = _without_label_file(image_files, matched)
     if empty:
         notes.append(f"{path}: {len(empty)} images have no label file, and count as showing no objects")
-    names_beside = cache(lambda folder: _yolo_names(folder, root))
+    yolo_set = cache(lambda folder: YoloSet.nearest(folder, root, description))
+    in_yolo = [labels for labels in matched.values() if labels.yolo_rows]
+    refuse_undeclared_poses([labels for labels in in_yolo if not yolo_set(labels.file.parent).keypoint_values])
     images = []
     for image_file in natsorted([*matched, *empty], alg=ns.PATH | ns.IGNORECASE):
         labels = matched.get(image_file) or Labels(image_file, [], [])
         image = LabelledImage(str(image_file), image_file, labels.boxes, labels.size)
         size = size_of(image.load())
-        if labels.relative:
-            image.boxes[:] = [
-                _in_pixels(box, size, names_beside(labels.file.parent), labels.file) for box in image.boxes
-            ]
+        if labels.yolo_rows:
+            image.boxes[:] = yolo_set(labels.file.parent).boxes(labels, size)
         images.append(image)
     return images
+
+
+def _gather(path: Path, description: Path | None) -> tuple[Path, list[Path], list[Path]]:
+    """Returns the folder from which class names are looked for, the files that may be labels, and the images."""
+    if description:
+        root, folders = path.parent, split_folders(path) or [path.parent]
+    elif path.is_dir():
+        root, folders = path, [path]
+    else:
+        root = path.parent.parent if path.parent.name == "annotations" else path.parent
+        return root, [path], [file for file in _files(root) if file.suffix.lower() in IMAGE_SUFFIXES]
+    files = list(dict.fromkeys(file for folder in folders for file in _with_other_half(folder)))
+    label_files = [file for file in files if file.suffix.lower() in READERS and not _is_other_coco_task(file)]
+    return root, label_files, [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def _with_other_half(folder: Path) -> list[Path]:
+    """Returns a folder's files. If it lacks images or labels, it adds those of the folder that pairs with it."""
+    files = _files(folder)
+    suffixes = {file.suffix.lower() for file in files if file.name not in NAME_LISTS}
+    if suffixes & IMAGE_SUFFIXES and suffixes & READERS.keys():
+        return files
+    at = folder.resolve()
+    if (coco := at.parent / "annotations" / f"instances_{at.name}.json").is_file():
+        return [*files, coco]
+    for own, other in (*PAIRED_FOLDERS, *(pair[::-1] for pair in PAIRED_FOLDERS)):
+        if at.name == own and (paired := at.with_name(other)).is_dir():
+            return files + _files(paired)
+        if at.parent.name == own and (paired := at.parent.with_name(other) / at.name).is_dir():
+            return files + _files(paired)
+    return files
+
+
+def _is_other_coco_task(file: Path) -> bool:
+    return bool(OTHER_COCO_TASKS.match(file.name)) and any(file.parent.glob("instances_*.json"))
+
+
+def _match(path: Path, label_files: list[Path], image_files: list[Path], notes: list[str]) -> dict[Path, Labels]:
+    """Returns the labels by their image, and notes those without one."""
+    files_by_name: dict[str, list[Path]] = defaultdict(list)
+    for file in image_files:
+        if file.parent.name not in VOC_MASKS:
+            files_by_name[file.stem.lower()].append(file)
+    matched: dict[Path, Labels] = {}
+    orphans: list[str] = []
+    choices: list[str] = []
+    for file in label_files:
+        in_file = _read(file, expected=file == path or file.stem.lower() in files_by_name)
+        for labels in in_file:
+            if (image_file := _find(labels, files_by_name, choices)) is None:
+                own = labels.images[0] == file.stem
+                orphans.append(
+                    os.path.relpath(file, path if path.is_dir() else path.parent) if own else labels.images[0]
+                )
+            elif (other := matched.setdefault(image_file, labels)) is not labels:
+                raise UserError(
+                    f"{other.file} and {file} both label {image_file}; keep one set of labels in the folder"
+                )
+    notes += choices[:1]
+    if orphans:
+        more = f" and {len(orphans) - NAMED_IN_A_NOTE} more" if len(orphans) > NAMED_IN_A_NOTE else ""
+        notes.append(f"{path}: labels without an image were left out: {', '.join(orphans[:NAMED_IN_A_NOTE])}{more}")
+    if not matched:
+        formats = "KITTI, Pascal VOC, YOLO, COCO, CVAT, LabelMe or DOTA"
+        raise UserError(notes[-1] if orphans else f"{path} holds no {formats} labels of boxes")
+    return matched
+
+
+def _without_label_file(image_files: list[Path], matched: dict[Path, Labels]) -> list[Path]:
+    """Returns the photos that lie among labelled ones, and have no labels.
+
+    Tools write no file for an image without objects, but a file for many images lists all that it covers.
+    """
+    folders = {image.parent for image, labels in matched.items() if labels.images[0] == labels.file.stem}
+    taken = {image.with_suffix("") for image in matched}
+    masks_differ = not any(NO_PHOTO.search(image.stem) for image in matched)
+    return [
+        file
+        for file in image_files
+        if file.parent in folders and file.with_suffix("") not in taken
+        if not (masks_differ and NO_PHOTO.search(file.stem))
+    ]
 
 
 def _files(root: Path) -> list[Path]:
@@ -84,7 +153,7 @@ def _read(file: Path, expected: bool) -> list[Labels]:
         return []
     try:
         return reader(file)
-    except ValueError as error:
+    except (ValueError, OverflowError) as error:
         if file.suffix.lower() == ".txt" and (not expected or file.parent.name == "calib"):  # KITTI's calibration
             return []
         if isinstance(error, UnicodeDecodeError):
@@ -92,59 +161,32 @@ def _read(file: Path, expected: bool) -> list[Labels]:
         raise UserError(f"{file}: {explain(error)[:300] if isinstance(error, ValidationError) else error}") from error
 
 
-def _find(labels: Labels, files_by_name: dict[str, list[Path]]) -> Path | None:
+def _find(labels: Labels, files_by_name: dict[str, list[Path]], choices: list[str]) -> Path | None:
     """Returns the image file that the labels belong to, if there is one.
 
-    Of several with the right name, such as one in `train` and one in `val`, it takes that with the nearest path.
+    Of several with the right name, it takes a photo before a mask, then one in the folder that the labels name, then
+    the nearest, and then one with their extension. If only the likeness of paths decides, `choices` gains a note.
     """
     candidates = next((files_by_name[name.lower()] for name in labels.images if name.lower() in files_by_name), [])
     if len(candidates) < 2:
         return next(iter(candidates), None)
-    own = str(labels.file.with_suffix("") / labels.folder)
+    own, common = labels.file.absolute(), os.path.commonpath([file.absolute() for file in candidates])
 
-    def nearness(image_file: Path) -> tuple[bool, int, float]:
-        shared = len(Path(os.path.commonpath([image_file, labels.file])).parts)
+    def evidence(image_file: Path) -> tuple[bool, bool, int, bool]:
         return (
-            image_file.parent.name == labels.folder,
-            shared,
-            SequenceMatcher(None, own, str(image_file.parent)).ratio(),
+            not NO_PHOTO.search(os.path.relpath(image_file.absolute().parent, common)),
+            image_file.parent.name == (labels.folder or own.parent.name),
+            len(Path(os.path.commonpath([image_file.absolute(), own])).parts),
+            image_file.suffix.lower() == labels.suffix.lower(),
         )
+
+    def nearness(image_file: Path) -> tuple[tuple[bool, bool, int, bool], float]:
+        likeness = SequenceMatcher(None, str(own.with_suffix("") / labels.folder), str(image_file.absolute().parent))
+        return evidence(image_file), likeness.ratio()
 
     best, second, *_ = sorted(candidates, key=nearness, reverse=True)
     if nearness(best) == nearness(second):
         raise UserError(f"{labels.file} could belong to {best} or to {second}")
+    if evidence(best) == evidence(second):
+        choices.append(f"several images share a name: {labels.file} was taken for {best}, and not for {second}")
     return best
-
-
-def _yolo_names(folder: Path, root: Path) -> dict[str, str]:
-    """Returns YOLO class names by number, from the nearest list of names.
-
-    For `train/labels`, that list may lie two folders above the one that was given.
-    """
-    folder, top = folder.absolute(), root.absolute().parent.parent
-    for place in (each for each in (folder, *folder.parents) if each.is_relative_to(top)):
-        for file in (*(place / name for name in NAME_LISTS), *sorted(place.glob("*.y*ml"))):
-            if not file.is_file():
-                continue
-            try:
-                text = file.read_text(encoding="utf-8-sig")
-                fields = {"names": text.strip().splitlines()} if file.name in NAME_LISTS else yaml.safe_load(text)
-            except (UnicodeDecodeError, yaml.YAMLError) as error:
-                raise UserError(f"{file} cannot be read for its class names: {error}") from error
-            if isinstance(fields, dict) and isinstance(names := fields.get("names"), list | dict):
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                return {str(number): str(name).strip() for number, name in pairs}
-    raise UserError(f"the YOLO labels in {folder} need their class names: a data.yaml or a classes.txt")
-
-
-def _in_pixels(box: Box, size: tuple[int, int], names: dict[str, str], file: Path) -> Box:
-    if box.label not in names:
-        raise UserError(f"{file} uses class {box.label}, but only {len(names)} classes are named")
-    width, height = size
-    edges = {
-        "left": box.left * width,
-        "top": box.top * height,
-        "right": box.right * width,
-        "bottom": box.bottom * height,
-    }
-    return Box(label=names[box.label], **edges)

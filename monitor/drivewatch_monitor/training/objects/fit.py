@@ -1,5 +1,6 @@
 """From a detector and labelled images to the `objects` part of a bundle."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +44,8 @@ class Plan:
     views: int
     wrongly_flagged: float
     seed: int
+    unused: Sequence[LabelledImage] = ()
+    """The images in the gaps between blocks. They are near copies of their neighbours, so they count as fitted on."""
 
 
 def fit_scores(detector: DetectorSpec, model: FasterRCNN, plan: Plan, track: ProgressBar) -> ObjectBundle:
@@ -103,7 +106,8 @@ def fit_scores(detector: DetectorSpec, model: FasterRCNN, plan: Plan, track: Pro
         refused=refused,
         counts=counts,
     )
-    return ObjectBundle(manifest, _files(instrumented, fitted, [*plan.training, *(image for image, _ in held_out)]))
+    fitted_on = [*plan.training, *(image for image, _ in held_out), *plan.unused]
+    return ObjectBundle(manifest, _files(instrumented, fitted, fitted_on))
 
 
 def _check_supported(plan: Plan, refused: dict[str, str]) -> None:

@@ -1,0 +1,91 @@
+"""Objects that the detector has lost in mid-image. Each is suspected until there is a sign that it has left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from drivewatch.arrays import Array
+from drivewatch.images import Size
+from drivewatch.messages import Box, CheckedBox, MissedBox
+from drivewatch_monitor.objects.box_scorer import EDGES
+from drivewatch_monitor.objects.boxes import as_array, covered
+from drivewatch_monitor.objects.tracks import Track
+
+EXTRAPOLATED_S = 3.0
+"""A lost object keeps its motion across the image for this long. One that is still in view then keeps pace with us."""
+LONGEST_S = 30.0
+HIDDEN_SHARE = 0.3
+SIMILAR_HEIGHT = 1.5
+CAR_HEIGHT_M, FOCAL_SHARE = 1.5, 0.5
+"""They give a rough distance, which is that of a car through a lens of 90°."""
+STEADY_SHARE_PER_S = 0.08
+"""A slower change of a box's height is the detector's jitter."""
+NEAREST_M, FARTHEST_SHARE = 2.0, 2.0
+"""It has left once it has been passed, or is this many times as far off as it was. The margin is for the reckoning."""
+
+
+@dataclass
+class LostObject:
+    """An object's last track, with its distance by dead reckoning."""
+
+    track: Track[CheckedBox]
+    first_m: float
+    distance_m: float
+    speed_mps: float
+    """Its own, away from the camera."""
+
+    @classmethod
+    def of(cls, track: Track[CheckedBox], ego_mps: float, size: Size) -> "LostObject":
+        distance_m = FOCAL_SHARE * size[0] * CAR_HEIGHT_M / max(1.0, track.box.bottom - track.box.top)
+        growth = track.growth_per_s if abs(track.growth_per_s) > STEADY_SHARE_PER_S else 0.0
+        return cls(track, distance_m, distance_m, ego_mps - growth * distance_m)
+
+    def box(self, time: float) -> MissedBox:
+        edges = self.track.expected(min(time, self.track.seen + EXTRAPOLATED_S)).reshape(2, 2)
+        growth = max(1.0, self.first_m / max(NEAREST_M, self.distance_m))
+        scaled: Array = edges.mean(0) + (edges - edges.mean(0)) * growth
+        place = dict(zip(EDGES, scaled.ravel().round(1).tolist(), strict=True))
+        return MissedBox(label=self.track.box.label, **place, doubt=self.track.box.confidence, cause="vanished")
+
+
+class LostObjects:
+    """Keeps lost objects, and drops each when it is found again, is hidden, or has left by the ego's motion."""
+
+    def __init__(self) -> None:
+        self.objects: list[LostObject] = []
+        self.given_up = ""
+        """The label of one that was dropped for its age alone. The detector may still be blind to it."""
+
+    def update(
+        self,
+        tracks: list[Track[CheckedBox]],
+        time: float,
+        seconds: float,
+        ego_mps: float,
+        in_view: Callable[[Box], bool],
+    ) -> list[MissedBox]:
+        """Returns the suspected misses. `tracks` are those with a box in this pass, `seconds` after the one before."""
+        detected, kept, misses = as_array(track.box for track in tracks), [], []
+        for lost in self.objects:
+            lost.distance_m += (lost.speed_mps - ego_mps) * seconds
+            box = lost.box(time)
+            in_range = NEAREST_M < lost.distance_m < FARTHEST_SHARE * lost.first_m
+            if not in_range or not in_view(box) or covered(as_array([box]), detected)[0] > HIDDEN_SHARE:
+                continue
+            if any(_may_be(box, track) for track in tracks if track.born > lost.track.seen):
+                continue
+            if time - lost.track.seen > LONGEST_S:
+                self.given_up = box.label
+                continue
+            kept.append(lost)
+            misses.append(box)
+        self.objects = kept
+        return misses
+
+
+def _may_be(lost: Box, newcomer: Track[CheckedBox]) -> bool:
+    """Says whether a new, trusted box may be the lost object, which a bend has taken elsewhere in the image."""
+    box = newcomer.box
+    ratio = max(1.0, box.bottom - box.top) / max(1.0, lost.bottom - lost.top)
+    return box.label == lost.label and not box.flagged and bool(abs(np.log(ratio)) < np.log(SIMILAR_HEIGHT))
