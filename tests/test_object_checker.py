@@ -13,10 +13,11 @@ from torchvision import models
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.drives import Sample
 from drivewatch.errors import UserError
-from drivewatch.messages import CheckedBox, Frame, ObjectAlarm
+from drivewatch.messages import Box, CheckedBox, Frame, ObjectAlarm, ObjectVerdict
 from drivewatch.monitoring import MonitorNode
 from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
+from drivewatch_evaluation.objects.alarms import score_object_alarms
 from drivewatch_evaluation.objects.evaluate import evaluate_objects
 from drivewatch_monitor.objects.boxes import as_array, iou
 from drivewatch_monitor.objects.checker import checker_for
@@ -76,6 +77,18 @@ def test_a_lost_object_leaves_by_the_egos_motion_and_its_own(ego_mps, growth, le
     lost.objects.append(LostObject.of(tracker.tracks[0], 10, (640, 360)))
     kept = [lost.update([], step / 10, 0.1, ego_mps, lambda box: box.bottom - box.top > 12) for step in range(1, 400)]
     assert least_s < sum(map(bool, kept)) / 10 < most_s and lost.given_up == given_up
+
+
+def test_evaluate_scores_object_alarms_against_the_true_boxes(defaults, tmp_path):
+    episode = "[[episodes]]\nstart_s = 2\nset = { camouflage = 1 }"
+    (tmp_path / "a.toml").write_text(f"layout = 5000\nseconds = 4\ntraffic = 0\nlead_car = true\n{episode}")
+    figures = json.loads(cli("evaluate", tmp_path / "a.toml", "--objects", "--json").stdout)["objects"]
+    assert [figures[name] for name in ("lost_cars", "caught", "alarms", "false_alarms")] == [1, 1, 1, 0]
+    car = Box(label="vehicle", left=300, top=150, right=340, bottom=180)
+    passes = [(ObjectVerdict(time=n / 10, state="clear"), [car]) for n in range(15)]
+    passes += [(ObjectVerdict(time=n / 10, state="alarm", fired=["missed box"]), []) for n in range(20, 25)]
+    scored = score_object_alarms(passes, defaults)
+    assert (scored.lost_cars, scored.caught, scored.false_alarms, scored.false_alarm_s) == (1, 0, 1, 0.5)
 
 
 def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):

@@ -10,12 +10,15 @@ from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import DEFAULT_FPS, check_fps
 from drivewatch.drives.paths import drive_paths, passed_over
 from drivewatch.errors import UserError
+from drivewatch.object_bundle import has_objects
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch.settings import MOST_COLLECTED_HOURS, Settings, given_settings
+from drivewatch.topics import OBJECT_MONITOR
 from drivewatch_controller.steering import require_controller
 from drivewatch_evaluation import scoring
 from drivewatch_evaluation.cases import Result, drive_cases, nominal_case, scenario_case
 from drivewatch_evaluation.lane_keeping import LaneKeeping
+from drivewatch_evaluation.objects.alarms import ObjectAlarms, object_case
 from drivewatch_evaluation.replay import check_outputs
 from drivewatch_evaluation.results import Evaluation
 from drivewatch_evaluation.safety import totals
@@ -23,6 +26,7 @@ from drivewatch_evaluation.safety.plan import Planned, plan
 from drivewatch_evaluation.safety.trials import run_trial
 from drivewatch_evaluation.tables import describe
 from drivewatch_evaluation.text import as_text
+from drivewatch_pipeline.lockstep import monitor_specs
 from drivewatch_pipeline.outputs import PathLike
 from drivewatch_pipeline.policy_check import check_reasons
 from drivewatch_pipeline.sources import simulator_bundle
@@ -45,6 +49,7 @@ def evaluate(
     nominal_hours: float = 0.0,
     safety: int = 0,
     closed_loop: bool = False,
+    objects: bool = False,
     seed: int = FIRST_LAYOUT,
     camera: str = "",
     fps: float = DEFAULT_FPS,
@@ -67,6 +72,8 @@ def evaluate(
     drives = [Path(name) for name in names if name not in scenarios]
     if closed_loop and (drives or not scenarios):
         raise UserError("--closed-loop drives scenarios: name some, and no recorded drives")
+    if objects and (drives or not (scenarios or nominal_hours)):
+        raise UserError("--objects takes scenarios or --nominal-hours; for labelled images, use `objects evaluate`")
     check_outputs(drives, settings, page, None, replace)
     settings = settings.for_one_camera(camera or settings.main_camera)
     for_drives = settings.model_copy(deep=True)
@@ -79,10 +86,15 @@ def evaluate(
         check_reasons(settings)  # a drive with the supervisor off would not notice a mistyped one
         if not settings.supervisor.enabled:
             log.warning("The trial drives with the supervisor off and on, whatever `supervisor.enabled` says.")
+    if objects and not (has_objects(settings.bundle_path) and monitor_specs(settings, [OBJECT_MONITOR])):
+        raise UserError("--objects needs a bundle with an object detector, and settings that run the object checker")
     for note in passed_over(drives):
         log.warning("%s", note)
 
-    nominal_jobs = _nominal_jobs(settings, nominal_hours, seed, as_trials=safety > 0)
+    nominal_drives = _nominal_drives(settings, nominal_hours, seed)
+    nominal_jobs: Jobs = {
+        f"nominal drive {n}": partial(nominal_case, settings, each, safety > 0) for n, each in enumerate(nominal_drives)
+    }
     loaded = {name: _finite_scenario(name, bundle) for name in scenarios}
     jobs: Jobs = {
         str(path): partial(drive_cases, for_drives, path.absolute(), str(path), nominal) for path in drive_paths(drives)
@@ -96,6 +108,8 @@ def evaluate(
     with workers_at(cluster, track) as workers:
         outcomes = workers.attempt([partial(job, page is not None) for job in jobs.values()], "Judging drives")
         driven = workers.run([partial(run_trial, settings, each) for each in planned], "Safety scenarios")
+        with_objects = [*loaded.values(), *nominal_drives] if objects else []
+        checked = workers.run([partial(object_case, settings, each) for each in with_objects], "Checking objects")
 
     results: list[Result] = []
     for outcome in outcomes:
@@ -110,6 +124,7 @@ def evaluate(
         alarms=scoring.total([result.case for result in results], budget) if results else None,
         lane_keeping=LaneKeeping.total(lane_keepings) if lane_keepings else None,
         safety=totals.total(driven) if driven else None,
+        objects=ObjectAlarms.total(checked) if checked else None,
         failures=[each.naming(name) for name, each in zip(jobs, outcomes, strict=True) if isinstance(each, UserError)],
     )
     if page and (text := as_text(describe(evaluation))):
@@ -127,11 +142,8 @@ def _finite_scenario(name: str, bundle: Bundle) -> Scenario:
     return scenario.model_copy(update={"seconds": seconds})
 
 
-def _nominal_jobs(settings: Settings, hours: float, first_seed: int, as_trials: bool) -> Jobs:
-    """Returns jobs for nominal drives of equal length that add up to `hours`."""
+def _nominal_drives(settings: Settings, hours: float, first_seed: int) -> list[Scenario]:
+    """Returns nominal scenarios of equal length that add up to `hours`."""
     count = math.ceil(hours * 3600 / NOMINAL_DRIVE_S)
     collect = settings.collect.model_copy(update={"seed": first_seed, "seconds": hours * 3600 / max(1, count)})
-    return {
-        f"nominal drive {n}": partial(nominal_case, settings, nominal_scenario(collect, n), as_trials)
-        for n in range(count)
-    }
+    return [nominal_scenario(collect, number) for number in range(count)]

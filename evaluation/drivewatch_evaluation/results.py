@@ -3,6 +3,7 @@
 from pydantic import BaseModel
 
 from drivewatch_evaluation.lane_keeping import LaneKeeping
+from drivewatch_evaluation.objects.alarms import ObjectAlarms
 from drivewatch_evaluation.safety.totals import Safety
 from drivewatch_evaluation.scoring import Scores
 
@@ -15,5 +16,6 @@ class Evaluation(BaseModel):
     lane_keeping: LaneKeeping | None
     """How the controller kept its lane, unsupervised, in the nominal drives."""
     safety: Safety | None
+    objects: ObjectAlarms | None = None
     failures: list[str] = []
     """Drives that could not be judged, and are in none of the figures."""

@@ -22,6 +22,13 @@ def describe(result: Evaluation) -> list[str | Table]:
             f"The controller drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
             f"{keeping.departures} lane departures, at most {keeping.largest_offset_m:.2f} m off centre."
         )
+    if objects := result.objects:
+        low, high = objects.false_alarms_per_hour_interval
+        parts.append(
+            f"Object alarms: {objects.alarms} in {objects.hours:.3g} hours. False ones: {objects.false_alarms}, which "
+            f"lasted {objects.false_alarm_s:.1f} s (95% interval {low:.3g} to {high:.3g} an hour). "
+            f"Of {objects.lost_cars} cars that the detector lost for a second or more, {objects.caught} were reported."
+        )
     return parts + (describe_safety(result.safety) if result.safety else [])
 
 

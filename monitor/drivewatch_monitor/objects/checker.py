@@ -117,8 +117,8 @@ class ObjectChecker(StreamMonitor):
         proposed = box_scorer.misses(output)
         repeats = covered(as_array(proposed), as_array(vanished)) > HIDDEN_SHARE
         misses = vanished + [box for box, repeat in zip(proposed, repeats, strict=True) if not repeat]
-        self.false.update([box for box in boxes if box.flagged and self._matters(box, size)], frame.time)
-        self.missed.update([box for box in misses if self._matters(box, size)], frame.time)
+        self.false.update([box for box in boxes if box.flagged and matters(box, size, self.settings)], frame.time)
+        self.missed.update([box for box in misses if matters(box, size, self.settings)], frame.time)
         return self._sum_up(frame, interval_s).model_copy(update={"boxes": boxes, "misses": misses})
 
     def _sum_up(self, frame: Frame, interval_s: float) -> ObjectVerdict:
@@ -153,7 +153,7 @@ class ObjectChecker(StreamMonitor):
             elif track.trusted_s > ESTABLISHED_S and track.seen == self.passed_at:
                 self.lost.objects.append(LostObject.of(track, ego_mps, size))
         self.passed_at = frame.time
-        return self.lost.update(present, frame.time, interval_s, ego_mps, lambda box: self._matters(box, size))
+        return self.lost.update(present, frame.time, interval_s, ego_mps, lambda box: matters(box, size, self.settings))
 
     def _why_blind(self, time: float) -> str:
         """Returns why the detector cannot be trusted to find what is there, or nothing if it can."""
@@ -164,16 +164,17 @@ class ObjectChecker(StreamMonitor):
             return f"its detector has found nothing since it lost a {self.lost.given_up}"
         return ""
 
-    def _matters(self, box: Box, size: Size) -> bool:
-        """Returns whether a box is tall enough, and far enough from the image's edge, to raise an alarm.
-
-        A detector is always unsure of what is far away or half out of the image, and that deserves no alarm.
-        """
-        tall = box.bottom - box.top >= self.settings.least_height * size[1]
-        return tall and not np.any(touches_edge(as_array([box]), size, EDGE_SHARE * size[0]))
-
     def _lasting(self, tracker: Tracker[B]) -> list[B]:
         return [track.box for track in tracker.tracks if track.lived_s >= self.settings.persist_s - SLACK_S]
+
+
+def matters(box: Box, size: Size, settings: ObjectSettings) -> bool:
+    """Returns whether a box is tall enough, and far enough from the image's edge, to raise an alarm.
+
+    A detector is always unsure of what is far away or half out of the image, and that deserves no alarm.
+    """
+    tall = box.bottom - box.top >= settings.least_height * size[1]
+    return tall and not np.any(touches_edge(as_array([box]), size, EDGE_SHARE * size[0]))
 
 
 def checker_for(settings: Settings, camera: str = DEFAULT_CAMERA) -> ObjectChecker:

@@ -15,7 +15,7 @@ KEPT_HEIGHTS = 12
 B = TypeVar("B", bound=Box)
 
 
-@dataclass
+@dataclass(eq=False)
 class Track(Generic[B]):
     """One box followed over time. `born` and `seen` are the times of its first and latest match."""
 

@@ -37,6 +37,9 @@ def evaluate(
     closed_loop: Annotated[
         bool, Option("--closed-loop", help="Let the controller drive the scenarios, supervisor off and on.")
     ] = False,
+    objects: Annotated[
+        bool, Option("--objects", help="Also score object alarms in the scenarios, against the true boxes.")
+    ] = False,
     seed: Annotated[
         int, Option(min=0, max=MOST_SEED, help="The first road layout of the generated scenarios.")
     ] = 10_000,
@@ -65,6 +68,7 @@ def evaluate(
         nominal_hours=nominal_hours,
         safety=safety,
         closed_loop=closed_loop,
+        objects=objects,
         seed=seed,
         camera=camera,
         fps=fps,
