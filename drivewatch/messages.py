@@ -11,6 +11,7 @@ Mode = Literal["starting", "driving", "slowed", "stopped", "creeping", "released
 DEFAULT_VEHICLE, DEFAULT_CAMERA = "ego", "front"
 NAME_PATTERN = r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"
 """What a vehicle or a camera may be called."""
+MOST_DETECTIONS = 200
 NO_COMMANDS = "no commands"
 """The cause of a stop by the bridge's dead-man brake."""
 DONT_CARE = "DontCare"
@@ -81,6 +82,22 @@ class StandingAlarm(Part):
     fired: list[str]
 
 
+class Box(Part):
+    """An object's label and bounding box, in pixels."""
+
+    label: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+class Detection(Box):
+    """A box that a detector gave."""
+
+    confidence: float = Field(ge=0, le=1, description="The detector's own")
+
+
 class Frame(Message):
     """One message from a camera: an image, with its number, time and speed."""
 
@@ -94,6 +111,9 @@ class Frame(Message):
     requested_steering: float | None = Field(
         None, description="The driver's newest answer, before the supervisor. Both are shares of full lock"
     )
+    detections: list[Detection] | None = Field(
+        None, max_length=MOST_DETECTIONS, description="The boxes of the agent's own detector, if it sends them"
+    )
     in_junction: bool = Field(False, description="The bridge steers by its map here, and not by the camera")
     source: str = Field(
         "", description="`embedded`, `video`, `images`, `external`, `ros2`, or `carla` with its map and camera"
@@ -104,16 +124,6 @@ class Frame(Message):
     standing_alarms: list[StandingAlarm] = Field(
         [], description="The bridge remembers them, so that a restarted monitor or supervisor carries them on"
     )
-
-
-class Box(Part):
-    """An object's label and bounding box, in pixels."""
-
-    label: str
-    left: float
-    top: float
-    right: float
-    bottom: float
 
 
 class Truth(Message):
@@ -250,19 +260,22 @@ class SteeringAlarm(Alarm):
     monitor: str = topics.STEERING_MONITOR
 
 
-class CheckedBox(Box):
+class CheckedBox(Detection):
     """A detection, with the object checker's doubt that it is right."""
 
-    confidence: float = Field(description="The detector's own")
-    doubt: float = Field(description="1 - p: about the share of right boxes that looked less suspect")
+    doubt: float = Field(
+        description="1 - p: about the share of right boxes that looked less suspect. For your detector, 1 - support"
+    )
     flagged: bool = Field(description="The doubt is over the threshold of the bundle's stated rate")
 
 
 class MissedBox(Box):
     """A box in which the object checker suspects an object that the detector missed."""
 
-    cause: Literal["proposal", "vanished"] = Field(description="A discarded proposal, or a track that ended mid-image")
-    doubt: float = Field(description="1 - p for a proposal; the track's last confidence for one that vanished")
+    cause: Literal["proposal", "vanished"] = Field(
+        description="A discarded proposal or the verifier's box, or a track that ended mid-image"
+    )
+    doubt: float = Field(description="1 - p for a discarded proposal, and otherwise the last confidence in it")
 
 
 class ObjectVerdict(MonitorVerdict):

@@ -74,6 +74,18 @@ def open_session(model: bytes | Path, device: Device = "cpu") -> onnxruntime.Inf
     raise UserError(f'device = "{device}" needs a GPU, and the package onnxruntime-gpu in place of onnxruntime')
 
 
+def open_users_model(path: Path, key: str, device: Device) -> onnxruntime.InferenceSession:
+    """Opens the ONNX file that a setting names. Raises UserError if it cannot be loaded."""
+    if not path.is_file():
+        raise UserError(f"{key}: {path} does not exist")
+    try:
+        return open_session(path, device)
+    except UserError:
+        raise
+    except Exception as error:  # ONNX Runtime's errors have no common base
+        raise UserError(f"{path} cannot be loaded as an ONNX model: {error}") from error
+
+
 class Network:
     """Runs an ONNX model from one prepared image to one vector."""
 

@@ -115,7 +115,7 @@ class MonitorNode(Node):
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         frames = [frame for frame in inbox if isinstance(frame, Frame) and self._admit(frame)]
-        for heard in inbox:
+        for heard in inbox:  # after `_admit`, so that a new stream's first verdict counts
             if isinstance(heard, MonitorVerdict) and heard.stream in self.monitors:
                 self.monitors[heard.stream].hear(heard)
         outbox: list[Message] = []

@@ -1,6 +1,7 @@
 """The settings: `configs/default.toml`, overlaid by the user's file. That file documents each key."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -117,7 +118,7 @@ class Ros2Settings(Table):
 class CarlaSettings(Table):
     """The `[carla]` table: how to reach a CARLA server, and the ego and camera to use on it."""
 
-    host: str = Field(pattern=r"^[\w.-]+(, ?[\w.-]+)*$")
+    host: str
     port: int = Field(ge=1, le=65535)
     mode: Literal["auto", "owner", "attach"]
     roles: list[str] = Field(min_length=1)
@@ -127,6 +128,13 @@ class CarlaSettings(Table):
     camera_up_m: float
     timeout_s: float = Field(ge=1, le=86_400)
     any_version: bool
+
+    @field_validator("host")
+    @classmethod
+    def _is_list_of_hosts(cls, host: str) -> str:
+        if not re.fullmatch(r"[\w.-]+(, ?[\w.-]+)*", host):
+            raise ValueError("give host names or addresses alone; the port goes in carla.port or CARLA_PORT")
+        return host
 
     @property
     def hosts(self) -> list[str]:
@@ -193,6 +201,22 @@ class ObjectSettings(Table):
     score: str
     persist_s: Seconds
     least_height: Share
+    model: str
+    layout: Literal["", "yolov5", "yolov8", "end-to-end", "detr", "rt-detr"]
+    size: list[Annotated[int, Field(ge=32, le=4096)]]
+    names: list[str]
+    confidence: Share
+    aliases: dict[str, list[str]]
+    least_support: Share
+    miss_confidence: Share
+
+    @model_validator(mode="after")
+    def _model_is_described(self) -> Self:
+        if self.model and not (self.layout and self.names):
+            raise ValueError("with a `model`, state its `layout` and the `names` of its classes")
+        if len(self.size) not in (0, 2):
+            raise ValueError("`size` is a width and a height")
+        return self
 
 
 class DashboardSettings(Table):
@@ -304,7 +328,8 @@ def load_settings(path: Path | str | None = None, **overrides: Any) -> Settings:
         settings = validate(Settings, _overlay(fields, read_toml(path)), path)
         fields = settings.model_dump()
         paths = [(fields, "bundle"), (fields["source"], "drive"), (fields["recording"], "path")]
-        paths += [(fields["controller"], "model"), *((mount, "bundle") for mount in fields["cameras"].values())]
+        paths += [(fields["controller"], "model"), (fields["objects"], "model")]
+        paths += [(mount, "bundle") for mount in fields["cameras"].values()]
         if settings.controller.function.rpartition(":")[0].endswith(".py"):
             paths.append((fields["controller"], "function"))
         if settings.source.scenario.endswith(".toml"):

@@ -16,7 +16,7 @@ import re
 import secrets
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, Mapping
+from typing import Any, Iterable, Mapping, Sequence
 
 import msgpack
 import numpy as np
@@ -29,6 +29,8 @@ DEFAULT_TIMEOUT_S = 0.5
 DEPTHS = {"bgr": (3,), "rgb": (3,), "bgra": (4,), "rgba": (4,), "grey": ()}
 MOST_PIXELS = 3840 * 2160
 MOST_CAMERAS = 16
+MOST_BOXES, LONGEST_LABEL = 200, 64
+BOX_NUMBERS = ("confidence", "left", "top", "right", "bottom")
 NO_ANSWER = "no answer from drivewatch"
 QUEUED_TICKS = 4
 SLOWING_BRAKE = 0.5
@@ -57,6 +59,22 @@ class Advice:
         if speed_mps > self.speed_share * cruise_mps:
             return 0.0, max(brake, SLOWING_BRAKE)
         return min(throttle, max(self.speed_share, 0.25)), brake
+
+
+def _pack_boxes(rows: Iterable[Sequence[Any]]) -> list[dict[str, Any]]:
+    """Checks a detector's boxes, and returns the surest `MOST_BOXES` of them with named fields."""
+    packed: list[dict[str, Any]] = []
+    for row in rows:
+        try:
+            label, *rest = row
+            confidence, left, top, right, bottom = numbers = [float(number) for number in rest]
+            valid = isinstance(label, str) and 0 <= confidence <= 1 and left <= right and top <= bottom
+        except (TypeError, ValueError):
+            valid = False
+        if not valid or not all(abs(number) < 1e6 for number in numbers):
+            raise ValueError(f"a box is (label, confidence from 0 to 1, left, top, right, bottom); got {row!r}")
+        packed.append({"label": label[:LONGEST_LABEL], **dict(zip(BOX_NUMBERS, numbers))})
+    return sorted(packed, key=lambda box: -box["confidence"])[:MOST_BOXES]
 
 
 class Connection:
@@ -144,14 +162,20 @@ class Guard:
         steering: float = 0.0,
         speed_mps: float | None = None,
         time: float | None = None,
+        boxes: Mapping[str, Iterable[Sequence[Any]]] | None = None,
     ) -> Advice:
         """Sends one tick, and returns the advice for that very tick. With no answer in time, the advice is to stop.
 
         `images` has each camera's `uint8` array, rows first, or the bytes of its JPEG. `steering` is a share of full
-        lock, from -1 to 1. `time` is the simulation's, in seconds; without it, the wall clock stands in.
+        lock, from -1 to 1. `time` is the simulation's, in seconds; without it, the wall clock stands in. `boxes` has
+        your detector's boxes for each camera that it ran on: (label, confidence, left, top, right, bottom) in pixels.
         """
         deadline = monotonic() + self.timeout_s
         descriptions, data = self._pack(images)
+        for camera, rows in (boxes or {}).items():
+            if camera not in images:
+                raise ValueError(f"there are boxes for the camera {camera!r}, and no image")
+            descriptions[list(images).index(camera)]["detections"] = _pack_boxes(rows)
         steering, time = float(steering), monotonic() - self._began if time is None else float(time)
         speed_mps = None if speed_mps is None else float(speed_mps)
         if not all(math.isfinite(number) for number in (steering, time, speed_mps or 0.0)):

@@ -215,6 +215,7 @@ def test_the_doctor_says_what_to_fix(server, config, defaults):
     server.state(ignore_weather=True)
     text = cli("doctor", "--config", config, "--bundle", defaults.bundle_path, ok=False).stdout
     assert "FAIL    weather" in text and "drivewatch prepare" in text
+    assert "`drivewatch prepare`" in cli("up", "--config", config, "--bundle", config.parent / "none", ok=False).stderr
 
 
 def test_the_full_doctor_checks_what_the_bridge_assumes_and_writes_a_report(server, config, tmp_path):
@@ -243,7 +244,7 @@ def test_collect_covers_the_live_route_without_waiting_and_labels_its_frames(ser
     small = "[camera]\nwidth = 160\nheight = 90\n[collect]\nmetres = 700\n"
     config.write_text(config.read_text() + small)
     server.start("Blocks")
-    assert "more minutes" in cli("collect", "--config", config, "--out", tmp_path / "drives").stderr
+    assert "collecting takes about" in cli("collect", "--config", config, "--out", tmp_path / "drives").stderr
     assert left_as_found(server)
     assert server.state()["calls"]["spawn_actor_with_parent"] == 4
     collected, drives = server.call("trail"), open_drives([tmp_path / "drives"])

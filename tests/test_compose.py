@@ -95,6 +95,7 @@ def test_the_first_up_beside_carla_says_what_it_awaits_fits_resumes_and_raises_r
     written, interrupted = first.stat().st_mtime_ns, engine.running.pop("prepare")
     interrupted.terminate()
     assert interrupted.wait(30) != 0 and server.state()["as_found"]
+    awaited(subscriber, "interrupted", state="alarm")
 
     engine.up("prepare")
     awaited(subscriber, "% done")

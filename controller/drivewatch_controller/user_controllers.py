@@ -12,7 +12,7 @@ import numpy as np
 from drivewatch.errors import UserError
 from drivewatch.images import Image, Size
 from drivewatch.manifest import Device
-from drivewatch.models import InputSpec, open_session
+from drivewatch.models import InputSpec, open_users_model
 from drivewatch.settings import ControllerSettings
 
 INPUT_TYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16, "tensor(double)": np.float64}
@@ -64,14 +64,7 @@ class _OnnxFunction:
 
     def __init__(self, settings: ControllerSettings, device: Device) -> None:
         path, self.settings = Path(settings.model), settings
-        if not path.is_file():
-            raise UserError(f"controller.model: {path} does not exist")
-        try:
-            self.session = open_session(path, device)
-        except UserError:
-            raise
-        except Exception as error:  # ONNX Runtime's errors have no common base
-            raise UserError(f"{path} cannot be loaded as an ONNX model: {error}") from error
+        self.session = open_users_model(path, "controller.model", device)
         inputs = self.session.get_inputs()
         if len(inputs) != 1:
             names = ", ".join(each.name for each in inputs)

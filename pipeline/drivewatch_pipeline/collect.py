@@ -82,8 +82,9 @@ def record_drives(settings: Settings, drives: list[PlannedDrive], track: Progres
         for drive in track(drives, "Collecting drives", len(drives)):
             frames_per_s = record_drive(next(simulators), drive.path, push_seed=drive.scenario.seed)
             if drive is drives[0] and len(drives) > 1 and settings.source.kind == "carla":
-                minutes = sum(each.expected_frames for each in drives[1:]) / frames_per_s / 60
-                log.info("At %.0f frames a second, collecting takes about %.1f more minutes.", frames_per_s, minutes)
+                seconds = sum(each.expected_frames for each in drives[1:]) / frames_per_s
+                left = f"{seconds:.0f} more seconds" if seconds < 120 else f"{seconds / 60:.0f} more minutes"
+                log.info("At %.0f frames a second, collecting takes about %s.", frames_per_s, left)
 
 
 def collect(settings: Settings, out: PathLike, track: ProgressBar = no_progress) -> list[Path]:

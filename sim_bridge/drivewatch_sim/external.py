@@ -137,6 +137,7 @@ class ExternalSource:
                 left_out=left_out,
                 jpeg=image if isinstance(image, bytes) else encode(image),
                 speed_mps=header.speed_mps,
+                detections=described.detections,
                 applied_steering=applied_steering if run.steers else None,
                 requested_steering=header.steering if run.steers else None,
                 source=SOURCE_NAME,

@@ -10,12 +10,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from drivewatch.errors import explain
 from drivewatch.images import CHANNEL_DEPTHS, LONGEST_SIDE, MOST_PIXELS, Channels, Image, check_size, to_bgr
-from drivewatch.messages import NAME_PATTERN, StandingAlarm
+from drivewatch.messages import MOST_DETECTIONS, NAME_PATTERN, Detection, StandingAlarm
 from drivewatch.settings import MOST_CAMERAS
 from drivewatch.wire import MAX_MESSAGE_BYTES
 
 PROTOCOL_VERSION = 1
-MOST_HEADER_BYTES = 64 * 1024
+MOST_HEADER_BYTES = 1024 * 1024
 MOST_PART_BYTES = 4 * MOST_PIXELS
 MOST_JPEG_BYTES = MAX_MESSAGE_BYTES // 2
 ASKS_FOR_CAMERAS = -1
@@ -39,6 +39,7 @@ class ImageHeader(BaseModel):
 
     camera: Name
     size: tuple[Side, Side] | None
+    detections: list[Detection] | None = Field(None, max_length=MOST_DETECTIONS)
 
 
 class Header(Envelope):

@@ -28,27 +28,30 @@ class ErrorRow(NamedTuple):
     confidence: float | None = None
     doubt: float | None = None
 
+    @classmethod
+    def of(cls, image: str, error: str, kind: str, label: str, *numbers: float) -> "ErrorRow":
+        return cls(image, error, kind, label, *(round(float(number), 3) for number in numbers))
 
-def _errors(scored: Scored, scorer: Scorer) -> Iterator[ErrorRow]:
+
+def errors_in(scored: Scored, scorer: Scorer) -> Iterator[ErrorRow]:
+    """Yields the errors of the bundle's own detector in one image."""
     names, name = list(scorer.detector.spec.classes), scored.image.name
     found, objects = scored.tasks["fp"], scored.objects
     doubts = 1 - p_value(scorer.fitted["fp", COMBINED]["calibration"], found[COMBINED])
     for row in np.flatnonzero(found["wrong"] & found["counted"]):
         numbers = [*found["box"][row], found["overlap"][row], found["confidence"][row], doubts[row]]
-        rounded = (round(float(number), 3) for number in numbers)
-        yield ErrorRow(name, "false", str(found["kind"][row]), names[found["class"][row]], *rounded)
+        yield ErrorRow.of(name, "false", str(found["kind"][row]), names[found["class"][row]], *numbers)
     for row in np.flatnonzero(~objects["found"]):
-        rounded = (round(float(number), 3) for number in (*objects["box"][row], objects["best_detection"][row]))
+        numbers = [*objects["box"][row], objects["best_detection"][row]]
         kind = "discarded" if objects["proposed"][row] else "never proposed"
-        yield ErrorRow(name, "missed", kind, names[objects["class"][row]], *rounded)
+        yield ErrorRow.of(name, "missed", kind, names[objects["class"][row]], *numbers)
 
 
-def write_error_lists(scored: list[Scored], scorer: Scorer, out: Path) -> None:
+def write_error_lists(errors: list[ErrorRow], out: Path) -> None:
     """Writes `errors.csv`, and `likely-label-errors.csv`.
 
     The latter has the false boxes that lie on no object of their class, the surest and least doubted first.
     """
-    errors = [row for each in scored for row in _errors(each, scorer)]
     write_csv(out / "errors.csv", ErrorRow._fields, errors)
     unlabelled = [row for row in errors if row.error == "false" and row.kind != NEAR_MISS]
     unlabelled.sort(key=lambda row: (row.confidence or 0.0) * (1 - (row.doubt or 0.0)), reverse=True)

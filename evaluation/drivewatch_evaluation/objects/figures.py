@@ -7,6 +7,8 @@ from pydantic import BaseModel
 
 from drivewatch.arrays import Array
 from drivewatch.object_bundle import TASKS, ObjectManifest, Task
+from drivewatch_evaluation.objects.estimates import Estimate, resample_weights
+from drivewatch_evaluation.objects.flag_rates import FlagRate, Kind, flag_rates
 from drivewatch_evaluation.objects.scoring import Scored, Scorer
 from drivewatch_evaluation.objects.timing import Timing
 from drivewatch_monitor.objects import metrics
@@ -15,29 +17,9 @@ from drivewatch_monitor.stats.conformal import p_value
 from drivewatch_monitor.training.objects.outcomes import KINDS, RIGHT_IOU
 from drivewatch_monitor.training.objects.tables import Table
 
-RESAMPLES = 1000
 LEAST_ERRORS = 30
 AP_IOUS = (0.5, 0.7)
 HEADLINE: dict[Task, str] = {"fp": "auroc", "fn": "aupr_out"}
-
-
-def _finite_or_none(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
-class Estimate(BaseModel):
-    """A metric with its 95% bootstrap interval. A field is null where the images hold nothing to measure it on."""
-
-    value: float | None
-    low: float | None
-    high: float | None
-
-    @classmethod
-    def of(cls, values: Array) -> "Estimate":
-        """Returns the estimate from a metric's values: first on the images as they are, then on each resample."""
-        with warnings.catch_warnings(action="ignore"):
-            low, high = np.nanquantile(values[1:], (0.025, 0.975))
-        return cls(value=_finite_or_none(values[0]), low=_finite_or_none(low), high=_finite_or_none(high))
 
 
 class TaskFigures(BaseModel):
@@ -59,6 +41,7 @@ class ObjectEvaluation(BaseModel):
     """All figures of one object evaluation, as written to `figures.json`."""
 
     images: int
+    flagged: dict[Kind, FlagRate]
     objects: int
     objects_missed: int
     objects_never_proposed: int
@@ -87,7 +70,7 @@ def total(
 ) -> ObjectEvaluation:
     """Computes the evaluation's figures from the scored images."""
     count = len(scored)
-    weights = np.vstack([np.ones(count), np.random.default_rng(0).multinomial(count, [1 / count] * count, RESAMPLES)])
+    weights = resample_weights(count)
     objects, detections = [each.objects for each in scored], [each.tasks["fp"] for each in scored]
     tasks = {
         task: _task_figures(task, [each.tasks[task] for each in scored], weights, scorer, manifest) for task in TASKS
@@ -97,6 +80,7 @@ def total(
     kinds = column(detections, "kind")[column(detections, "wrong") & column(detections, "counted")]
     return ObjectEvaluation(
         images=count,
+        flagged=flag_rates([each.ratings for each in scored]),
         objects=len(column(objects, "class")),
         objects_missed=(~column(objects, "found")).sum(),
         objects_never_proposed=(~column(objects, "proposed")).sum(),

@@ -7,10 +7,11 @@ import safetensors.torch
 
 from drivewatch.arrays import Array, arrays_from_bytes
 from drivewatch.object_bundle import DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS, TASKS, ObjectBundle, Task
-from drivewatch_monitor.objects.boxes import covered, iou
+from drivewatch_evaluation.objects.flag_rates import FOUND_IOU, CheckedImage, Kind, Rated, Suspects
+from drivewatch_monitor.objects.boxes import covered, iou, suppress
 from drivewatch_monitor.objects.detector import OnnxDetector
-from drivewatch_monitor.objects.detector_output import DetectorOutput
-from drivewatch_monitor.objects.scores import SCORES, fitted_part
+from drivewatch_monitor.objects.detector_output import FINAL_NMS, DetectorOutput
+from drivewatch_monitor.objects.scores import COMBINED, SCORES, fitted_part
 from drivewatch_monitor.objects.signals import undetected
 from drivewatch_monitor.training.datasets.image import LabelledImage
 from drivewatch_monitor.training.objects.detector import device
@@ -21,7 +22,7 @@ from drivewatch_monitor.training.objects.perturbation import perturbed_novelty
 from drivewatch_monitor.training.objects.tables import OFF_OBJECT_IOU, Table, View, view_of
 
 LEAST_CONFIDENCE = 0.05
-FOUND_IOU = 0.5
+RIVAL_CONFIDENCE = 0.001
 
 
 @dataclass(frozen=True)
@@ -36,19 +37,21 @@ class Scored:
     candidates: Table
     """All boxes down to a low confidence, from which a detector's own AP is customarily computed."""
     objects: Table
+    ratings: dict[Kind, tuple[Rated, Rated]]
+    """The combined score's, and those of the detector's confidence."""
 
 
 class Scorer:
     """Runs a bundle's detector and the named scores on labelled images."""
 
-    def __init__(self, objects: ObjectBundle, names: list[str]) -> None:
+    def __init__(self, objects: ObjectBundle, names: list[str], least_height: float) -> None:
         detector, arrays = objects.manifest.detector, arrays_from_bytes(objects.files[SCORE_ARRAYS])
         model = restore(detector.architecture, safetensors.torch.load(objects.files[DETECTOR_WEIGHTS]))
         self.instrumented, self.names = InstrumentedDetector(detector, model.to(device())), names
         self.detector = OnnxDetector(detector, objects.files[DETECTOR_MODEL])
         """The model that runs in a drive. Its torch twin gives only the gradients that two scores need."""
         self.fitted = {(task, name): fitted_part(arrays, task, name) for task in TASKS for name in names}
-        self.fitted_on = set(arrays["fitted_on"].tolist())
+        self.least_height = least_height
 
     def novelty(self, view: View, output: DetectorOutput, task: Task, name: str) -> Array:
         """Returns the named score for each of a task's subjects in the detector's output."""
@@ -87,7 +90,22 @@ class Scorer:
             tasks,
             _match_columns(output, candidates, view) | {"novelty": -output.confidence[candidates]},
             objects,
+            self._ratings(view, output, tasks),
         )
+
+    def _ratings(self, view: View, output: DetectorOutput, tasks: dict[Task, Table]) -> dict[Kind, tuple[Rated, Rated]]:
+        image = CheckedImage(view.truth, output.regions("fp"), self.least_height * len(view.image))
+        rows = np.flatnonzero(tasks["fn"]["undetected"])
+        regions, novelty = output.regions("fn")[rows], tasks["fn"][COMBINED][rows]
+        kept = suppress(regions, novelty.argsort().argsort() + 1.0, np.zeros_like(rows), FINAL_NMS)
+        faint = np.setdiff1d(output.best(output.confidence >= RIVAL_CONFIDENCE), output.detections)
+        return {
+            "undetected": (
+                image.rate_misses(Suspects(regions[kept], novelty[kept])),
+                image.rate_misses(Suspects(output["boxes"][faint], output.confidence[faint])),
+            ),
+            "on_no_object": (image.rate_false(tasks["fp"][COMBINED]), image.rate_false(-tasks["fp"]["confidence"])),
+        }
 
 
 def _match_columns(output: DetectorOutput, indices: Array, view: View) -> Table:

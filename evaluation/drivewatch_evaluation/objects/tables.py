@@ -5,7 +5,9 @@ from typing import NamedTuple
 from rich.table import Table
 
 from drivewatch.object_bundle import TASKS, Task
-from drivewatch_evaluation.objects.figures import LEAST_ERRORS, Estimate, ObjectEvaluation, TaskFigures
+from drivewatch_evaluation.objects.estimates import Estimate
+from drivewatch_evaluation.objects.figures import LEAST_ERRORS, ObjectEvaluation, TaskFigures
+from drivewatch_evaluation.objects.flag_rates import FlagRate, Kind
 from drivewatch_evaluation.text import formatted, table
 from drivewatch_monitor.objects.scores import SCORES
 
@@ -45,6 +47,34 @@ def _with_interval(estimate: Estimate | None, form: str = ".3f") -> str:
     if estimate is None or estimate.value is None:
         return "-"
     return f"{formatted(estimate.value, form)} [{formatted(estimate.low, form)}, {formatted(estimate.high, form)}]"
+
+
+def describe_flag_rates(flagged: dict[Kind, FlagRate]) -> list[str | Table]:
+    """Returns the shares of the detector's errors that are flagged, beside the rival's."""
+    titles = {"undetected": "Undetected objects", "on_no_object": "Boxes on no object"}
+    rows: list[list[object]] = [
+        [
+            titles[kind],
+            rate.errors,
+            _with_interval(rate.checker, ".0%"),
+            _with_interval(rate.rival, ".0%"),
+            _with_interval(rate.remaining_ratio, ".2f"),
+        ]
+        for kind, rate in flagged.items()
+    ]
+    return [
+        "Errors that are flagged, at one needless flag of each kind in 20 of these images. The rival is the detector "
+        "alone, with its confidence threshold moved to that rate. Brackets give 95% intervals.",
+        table(["", "errors", "checker", "rival", "errors left, against the rival"], rows),
+    ]
+
+
+def describe_thresholds(flagged: dict[Kind, FlagRate]) -> str:
+    """Returns the settings that give the stated rate for the user's own detector, on these images."""
+    missed, false = flagged["undetected"].threshold, flagged["on_no_object"].threshold
+    found = [] if missed is None else [f"miss_confidence = {min(1.0, missed + 1e-4):.4f}"]
+    found += [] if false is None else [f"least_support = {max(0.0, 1 - false - 1e-4):.4f}"]
+    return f"For that rate, set these in [objects]: {', '.join(found)}." if found else "Any threshold keeps that rate."
 
 
 def _score_table(figures: TaskFigures, headings: dict[str, str], published: dict[str, str]) -> Table:

@@ -6,13 +6,11 @@ from drivewatch.arrays import Array, arrays_from_bytes
 from drivewatch.errors import UserError
 from drivewatch.messages import CheckedBox, MissedBox
 from drivewatch.object_bundle import SCORE_ARRAYS, TASKS, ObjectBundle, Task
-from drivewatch_monitor.objects.boxes import suppress
+from drivewatch_monitor.objects.boxes import named_edges, suppress
 from drivewatch_monitor.objects.detector_output import FINAL_NMS, DetectorOutput
 from drivewatch_monitor.objects.scores import SCORES, check_fitted, fitted_part
 from drivewatch_monitor.objects.signals import undetected
 from drivewatch_monitor.stats.conformal import p_value
-
-EDGES = ("left", "top", "right", "bottom")
 
 
 class BoxScorer:
@@ -57,5 +55,5 @@ class BoxScorer:
         ]
 
     def _fields(self, output: DetectorOutput, part: str, index: int, p: float) -> dict[str, object]:
-        edges = (output[part][index] / np.tile(output.scale, 2)).round(1).tolist()
-        return {"label": self.names[output.classes[index]], "doubt": 1 - p, **dict(zip(EDGES, edges, strict=True))}
+        edges = named_edges(output[part][index] / np.tile(output.scale, 2))
+        return {"label": self.names[output.classes[index]], "doubt": 1 - p, **edges}

@@ -8,9 +8,21 @@ import numpy as np
 from drivewatch.arrays import Array
 from drivewatch.messages import Box
 
+EDGES = ("left", "top", "right", "bottom")
+
 
 def as_array(boxes: Iterable[Box]) -> Array:
     return np.array([(box.left, box.top, box.right, box.bottom) for box in boxes], np.float32).reshape(-1, 4)
+
+
+def named_edges(box: Array) -> dict[str, float]:
+    """Returns one box as the fields of a `Box`, to a tenth of a pixel."""
+    return {name: round(edge, 1) for name, edge in zip(EDGES, box.tolist(), strict=True)}
+
+
+def from_centres(rows: Array) -> Array:
+    """Converts rows of a centre and a size."""
+    return np.hstack([rows[:, :2] - rows[:, 2:] / 2, rows[:, :2] + rows[:, 2:] / 2])
 
 
 def sides(boxes: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from drivewatch.errors import UserError
 from drivewatch.images import Size, decode, size_of
 from drivewatch.manifest import FROZEN, Device
 from drivewatch.messages import (
@@ -22,13 +23,15 @@ from drivewatch.messages import (
 from drivewatch.monitoring import StreamMonitor
 from drivewatch.object_bundle import DETECTOR_MODEL, SCORE_ARRAYS, ObjectBundle, has_objects, load_objects
 from drivewatch.settings import ObjectSettings, Settings
-from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
+from drivewatch.topics import OBJECT_MONITOR
 from drivewatch_monitor.objects.box_scorer import BoxScorer
 from drivewatch_monitor.objects.boxes import as_array, covered
 from drivewatch_monitor.objects.detector import ObjectDetector, OnnxDetector
 from drivewatch_monitor.objects.lost import HIDDEN_SHARE, LostObject, LostObjects
+from drivewatch_monitor.objects.second_opinion import SecondOpinion
 from drivewatch_monitor.objects.signals import touches_edge
 from drivewatch_monitor.objects.tracks import Tracker
+from drivewatch_monitor.objects.user_detector import UserDetector
 
 ESTABLISHED_S = 0.5
 """How long a box must have gone unflagged for its vanishing to mean anything. A false box that goes is no miss."""
@@ -56,7 +59,10 @@ class ObjectChecker(StreamMonitor):
         """Loads the detector that `find` gives. The checker stays `starting` for as long as there is none."""
         super().__init__()
         self.find, self.settings, self.device = find, settings, device
+        self.scene_reasons: list[str] = []
+        """Those of the scene monitor's latest verdict that was past `starting`."""
         self.models: tuple[ObjectDetector, BoxScorer] | None = None
+        self.users_detector = UserDetector(settings, device) if settings.model else None
         self._load()
         self.begin_run(Frame(jpeg=b""))
 
@@ -65,15 +71,19 @@ class ObjectChecker(StreamMonitor):
             box_scorer = BoxScorer(objects, self.settings.score)
             detector = OnnxDetector(objects.manifest.detector, objects.files[DETECTOR_MODEL], self.device)
             self.models = detector, box_scorer
+            self.second_opinion = SecondOpinion(objects.manifest.detector, self.settings)
+            if self.users_detector and not any(map(self.second_opinion.knows, self.settings.names)):
+                classes = ", ".join(self.second_opinion.names)
+                raise UserError(
+                    f"none of objects.names is a class of the bundle ({classes}); join them in objects.aliases"
+                )
 
     def begin_run(self, first: Frame) -> None:
         self.followed: Tracker[CheckedBox] = Tracker(FOLLOWED_S)
         self.lost, self.passed_at, self.worked_at = LostObjects(), -math.inf, -math.inf
-        self.scene_reasons = next(
-            (alarm.reasons for alarm in first.standing_alarms if alarm.monitor == SCENE_MONITOR), []
-        )
         self.false: Tracker[CheckedBox] = Tracker(PASSES_OF_GRACE / self.settings.rate_hz)
         self.missed: Tracker[MissedBox] = Tracker(PASSES_OF_GRACE / self.settings.rate_hz)
+        self.boxes_came_at: float | None = None
         self.began = self.next_pass = first.time
         self.latest = ObjectVerdict(time=first.time, state="starting")
 
@@ -87,10 +97,17 @@ class ObjectChecker(StreamMonitor):
 
     def check(self, frame: Frame) -> ObjectVerdict | None:
         """Judges a frame, unless it falls between two passes of the detector."""
-        if frame.time < self.latest.time:
+        first_boxes = frame.detections is not None and self.boxes_came_at is None
+        if frame.time < self.latest.time or first_boxes:  # any tracks so far are of another detector
             self.begin_run(frame)
         if frame.time < self.next_pass - SLACK_S:
             return None
+        if frame.detections is None and self.boxes_came_at is not None:  # the agent's detector may be slower
+            if frame.time - self.boxes_came_at <= LONGEST_INTERVAL_S:
+                return None
+            return ObjectVerdict(**frame.origin(), state="unavailable", problem="the agent has stopped sending boxes")
+        if frame.detections is not None:
+            self.boxes_came_at = frame.time
         interval_s = 1 / self.settings.rate_hz
         self.next_pass = max(self.next_pass, frame.time - interval_s / 2) + interval_s
         if self.models is None:
@@ -107,14 +124,18 @@ class ObjectChecker(StreamMonitor):
         if self.models is None:
             return ObjectVerdict(**frame.origin(), state="starting", problem="its detector has not been fitted yet")
         (detector, box_scorer), image = self.models, decode(frame.jpeg)
-        output, size = detector.detect(image), size_of(image)
-        boxes = box_scorer.boxes(output)
+        output, size, given = detector.detect(image), size_of(image), frame.detections
+        if given is None and self.users_detector:
+            given = [box for box in self.users_detector(image) if box.confidence >= self.settings.confidence]
+        if given is not None:
+            boxes, proposed = self.second_opinion.boxes(given, output), self.second_opinion.misses(given, output)
+        else:
+            boxes, proposed = box_scorer.boxes(output), box_scorer.misses(output)
         # A slow detector or source makes for fewer passes than the settings ask.
         interval_s = max(1 / self.settings.rate_hz, frame.time - self.latest.time)
         self.false.memory_s = self.missed.memory_s = PASSES_OF_GRACE * interval_s
         self.followed.update(boxes, frame.time)
         vanished = self._vanished(frame, interval_s, size)
-        proposed = box_scorer.misses(output)
         repeats = covered(as_array(proposed), as_array(vanished)) > HIDDEN_SHARE
         misses = vanished + [box for box, repeat in zip(proposed, repeats, strict=True) if not repeat]
         self.false.update([box for box in boxes if box.flagged and matters(box, size, self.settings)], frame.time)

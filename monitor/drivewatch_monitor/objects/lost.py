@@ -8,8 +8,7 @@ import numpy as np
 from drivewatch.arrays import Array
 from drivewatch.images import Size
 from drivewatch.messages import Box, CheckedBox, MissedBox
-from drivewatch_monitor.objects.box_scorer import EDGES
-from drivewatch_monitor.objects.boxes import as_array, covered
+from drivewatch_monitor.objects.boxes import as_array, covered, named_edges
 from drivewatch_monitor.objects.tracks import Track
 
 EXTRAPOLATED_S = 3.0
@@ -45,7 +44,7 @@ class LostObject:
         edges = self.track.expected(min(time, self.track.seen + EXTRAPOLATED_S)).reshape(2, 2)
         growth = max(1.0, self.first_m / max(NEAREST_M, self.distance_m))
         scaled: Array = edges.mean(0) + (edges - edges.mean(0)) * growth
-        place = dict(zip(EDGES, scaled.ravel().round(1).tolist(), strict=True))
+        place = named_edges(scaled.ravel())
         return MissedBox(label=self.track.box.label, **place, doubt=self.track.box.confidence, cause="vanished")
 
 

@@ -26,6 +26,7 @@ def bug_report(path: Path, settings: Settings, lines: list[str], images: dict[st
         raise UserError(f"{path} must end in .zip")
     if path.exists():
         raise UserError(f"{path} already exists; choose another --report")
+    path.parent.mkdir(parents=True, exist_ok=True)
     set_up = {
         "versions": {name: version(name) for name in PACKAGES} | {"python": platform.python_version()},
         "system": platform.platform(),

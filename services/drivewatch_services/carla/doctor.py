@@ -78,7 +78,7 @@ def examine(settings: Settings, keep_image: Callable[[str, bytes], None] | None 
         else:
             why = "attach mode changes nothing" if camera.result == "ok" else "it needs the camera"
             yield from (Finding(subject, "skipped", why) for subject in ("control", "weather", *assumed))
-    yield _run_check("bundle", lambda: _check_bundle(settings, source.name))
+    yield _run_check("bundle", lambda: _check_bundle(settings, source.name, source.awaits_commands))
 
 
 def _observe(source: Simulator, control: Control) -> list[Observation]:
@@ -131,7 +131,10 @@ def _check_weather(taken: bool) -> str:
     return "the server takes it"
 
 
-def _check_bundle(settings: Settings, source: str) -> str:
-    if mismatch := source_mismatch(simulator_bundle(settings, "carla"), source):
+def _check_bundle(settings: Settings, source: str, owner: bool) -> str:
+    bundle = simulator_bundle(settings, "carla")
+    if mismatch := source_mismatch(bundle, source):
         raise UserError(f"{mismatch}; run `drivewatch prepare`")
+    if owner and not (bundle.controller or settings.controller.is_users):
+        raise UserError("it has no steering network, so `up` would wait for your own ego; fit it with --controller")
     return f"{settings.bundle_path} suits this source"

@@ -39,7 +39,7 @@ def prepare_scene(settings: Settings, track: ProgressBar) -> None:
     folder = link.parent / re.sub(r"[^\w.-]+", "-", key)
     bundle = folder / "bundle"
     if (bundle / MANIFEST).exists():
-        log.info("There is a bundle for %s.", key)
+        log.info("There is a bundle for %s. To collect and fit anew, delete %s.", key, folder)
     else:
         settings = found.fix_mode(settings)
         log.info("Preparing a bundle for %s. This happens once, and resumes if it is interrupted.", key)
@@ -48,6 +48,7 @@ def prepare_scene(settings: Settings, track: ProgressBar) -> None:
     new_link.unlink(missing_ok=True)
     new_link.symlink_to(bundle.relative_to(link.parent))
     new_link.replace(link)
+    log.info("The bundle is ready, at %s.", link)
 
 
 def _collect_and_fit(settings: Settings, found: FoundServer, bundle: Path, track: ProgressBar) -> None:

@@ -1,5 +1,6 @@
 """The commands that set up beside CARLA."""
 
+import logging
 import os
 import time
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ from drivewatch_pipeline.extras import require_extra
 from drivewatch_services.commands.options import BundleFolder, Config, end_on_sigterm
 from drivewatch_services.live.affinity import BACKGROUND_NICENESS
 
+log = logging.getLogger(__name__)
 app = typer.Typer()
 
 
@@ -37,8 +39,12 @@ def prepare(
         os.nice(BACKGROUND_NICENESS)  # it runs beside the live services
         prepare_objects(settings, track)
     else:
-        with announced(settings, track) as progress:
-            prepare_scene(settings, progress)
+        try:
+            with announced(settings, track) as progress:
+                prepare_scene(settings, progress)
+        except (KeyboardInterrupt, SystemExit):
+            log.warning("Interrupted. The finished drives are kept, and the next `prepare` goes on from them.")
+            raise
 
 
 @app.command()
@@ -69,5 +75,5 @@ def doctor(
             print(finding, flush=True)
             failed |= finding.result == "FAIL"
     if full:
-        print(f"The report is {report}. It holds these findings, versions, settings and camera images.")
+        print(f"The report is {report}. It holds these findings, versions, settings and {len(images)} camera images.")
     raise typer.Exit(failed)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from drivewatch.errors import UserError
 from drivewatch_pipeline.extras import require_extra
 from drivewatch_services.commands.options import MOST_STEPS, BundleFolder, Config, Seed
 
@@ -66,17 +67,25 @@ def evaluate(
     data: Data,
     out: Annotated[Path, Option(help="A new folder for the tables and plots.")],
     bundle: BundleFolder = None,
+    boxes: Annotated[
+        Path | None, Option(help="Your detector's boxes: a COCO results file, or a folder of YOLO files.")
+    ] = None,
     classes: Annotated[str, Option(help="Those to score, with their names in the labels: vehicle=car+truck.")] = "",
     scores: Scores = "",
     config: Config = None,
 ) -> None:
-    """Measure a bundle's detector and scores on images that it has not seen."""
+    """Measure a bundle's detector and scores, or your own detector's boxes, on images that it has not seen."""
     require_extra("train")
     from drivewatch.settings import load_settings
-    from drivewatch_evaluation.objects.evaluate import evaluate_objects
+    from drivewatch_evaluation.objects.evaluate import evaluate_boxes, evaluate_objects
     from drivewatch_services.commands.arguments import parse_list
     from drivewatch_services.terminal import track
 
-    folder = load_settings(config, bundle=bundle).bundle_path
-    evaluate_objects(data, folder, out, classes=classes, scores=parse_list(scores), track=track)
+    settings, names = load_settings(config, bundle=bundle), parse_list(scores)
+    if not (boxes or settings.objects.model):
+        evaluate_objects(data, settings.bundle_path, out, classes=classes, scores=names, track=track, settings=settings)
+    elif names:
+        raise UserError("--scores is for the bundle's own detector")
+    else:
+        evaluate_boxes(data, settings, out, boxes=boxes, classes=classes, track=track)
     print(f"{(out / 'tables.txt').read_text(encoding='utf-8')}Wrote {out}.")

@@ -71,6 +71,9 @@ def announced(settings: Settings, track: ProgressBar) -> Iterator[ProgressBar]:
         announcer.beat = Heartbeat(service=PREPARE, problem=f"it failed: {error}")
         time.sleep(LAST_WORD_S)
         raise
+    except BaseException:
+        announcer.beat = Heartbeat(service=PREPARE, problem="it was interrupted, and resumes when it is run again")
+        raise
     finally:
         announcer.done.set()
         announcer.thread.join(LAST_WORD_S)

@@ -116,7 +116,7 @@ class Server:
         return True
 
     def choose_mode(self, settings: CarlaSettings) -> tuple[str, str, list[carla.Actor]]:
-        """Returns the mode, the reason for it, and the actors that a killed drivewatch left behind."""
+        """Returns the mode, the reason for it unless it was set, and the actors that a killed drivewatch left."""
         synchronous, ticking = self.world.get_settings().synchronous_mode, self.is_ticking()
         # Until someone ticks, a new client is told of no actors. It can still ask for them by number.
         actors = list(self.world.get_actors() if ticking else self.world.get_actors(list(range(1, HIGHEST_ID))))
@@ -124,7 +124,7 @@ class Server:
         abandoned = not (synchronous and ticking) and find_ego(ours, EGO_ROLES) is not None
         leftovers = ours if abandoned else []
         if settings.mode != "auto":
-            return settings.mode, "the settings ask for it", leftovers
+            return settings.mode, "", leftovers
         if ego := find_ego(actors, settings.roles):
             return "attach", f"there is an ego with the role '{role_of(ego)}'", leftovers
         if synchronous and not abandoned:

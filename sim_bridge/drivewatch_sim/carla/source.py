@@ -82,7 +82,7 @@ class CarlaSource(Simulator):
         mode, reason, leftovers = server.choose_mode(self.settings.carla)
         self.name = source_name(self.settings, server.map_name)
         self.problem = self.vet(self.name) if self.vet else ""
-        self.mode_chosen = f"{mode} mode on {server.map_name}, since {reason}"
+        self.mode_chosen = f"{mode} mode on {server.map_name}" + (f", since {reason}" if reason else "")
         log.info("CARLA: %s", f"{self.mode_chosen}. But {self.problem}" if self.problem else self.mode_chosen)
         if mode == "owner":
             self.session = Owner(server, self.settings, self.labels_boxes, self._original_state(server, leftovers))

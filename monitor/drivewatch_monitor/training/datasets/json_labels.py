@@ -34,7 +34,9 @@ class _CocoObject(_CocoPart):
     iscrowd: bool = False
 
 
-class _Coco(_CocoPart):
+class Coco(_CocoPart):
+    """A COCO label file."""
+
     images: list[_CocoImage]
     categories: list[_CocoCategory]
     annotations: list[_CocoObject] = []
@@ -76,7 +78,7 @@ def _read_labelme(file: Path, text: str) -> Labels:
 
 
 def _read_coco(file: Path, text: str) -> list[Labels]:
-    coco = _Coco.model_validate_json(text)
+    coco = Coco.model_validate_json(text)
     names = {category.id: category.name for category in coco.categories}
     images: dict[str, _CocoImage] = {}
     for image in coco.images:

@@ -1,0 +1,103 @@
+"""Evaluating the second opinion on the plain boxes of the user's own detector."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from drivewatch.errors import UserError
+from drivewatch.images import Image, size_of
+from drivewatch.messages import CheckedBox, Detection
+from drivewatch.object_bundle import DETECTOR_MODEL, ObjectBundle
+from drivewatch.progress import ProgressBar
+from drivewatch.settings import Settings
+from drivewatch_evaluation.objects.box_files import SavedBoxes
+from drivewatch_evaluation.objects.error_list import ErrorRow
+from drivewatch_evaluation.objects.flag_rates import (
+    FOUND_IOU,
+    ON_OBJECT_IOU,
+    CheckedImage,
+    FlagRate,
+    Kind,
+    Rated,
+    Suspects,
+    flag_rates,
+)
+from drivewatch_monitor.objects.boxes import as_array, covered, iou
+from drivewatch_monitor.objects.detector import OnnxDetector
+from drivewatch_monitor.objects.second_opinion import LEAST_OPINION, SecondOpinion
+from drivewatch_monitor.objects.user_detector import UserDetector
+from drivewatch_monitor.training.datasets.image import LabelledImage
+from drivewatch_monitor.training.objects.outcomes import BACKGROUND, IGNORED_SHARE, NEAR_MISS, TOUCHING_IOU
+from drivewatch_monitor.training.objects.truth import TrueBoxes
+
+BoxSource = Callable[[LabelledImage, Image], list[Detection]]
+
+
+class BoxEvaluation(BaseModel):
+    """The figures for the user's own detector, as written to `figures.json`."""
+
+    images: int
+    flagged: dict[Kind, FlagRate]
+
+
+def box_source(settings: Settings, saved: Path | None, data: Sequence[Path], images: list[LabelledImage]) -> BoxSource:
+    """Returns what gives an image's boxes: the saved ones, or else the settings' model."""
+    if saved is None:
+        detector = UserDetector(settings.objects, settings.device)
+        return lambda _, pixels: detector(pixels)
+    boxes = SavedBoxes(saved, settings.objects.names, data)
+    boxes.check_against([Path(image.name) for image in images])
+    return lambda image, pixels: boxes.of(Path(image.name), size_of(pixels))
+
+
+def evaluate_given(
+    images: list[LabelledImage], source: BoxSource, objects: ObjectBundle, settings: Settings, track: ProgressBar
+) -> tuple[BoxEvaluation, list[ErrorRow]]:
+    """Returns the figures, and the detector's errors."""
+    spec, wanted = objects.manifest.detector, settings.objects
+    verifier = OnnxDetector(spec, objects.files[DETECTOR_MODEL], settings.device)
+    opinion = SecondOpinion(spec, wanted.model_copy(update={"miss_confidence": LEAST_OPINION}))
+    ratings: list[dict[Kind, tuple[Rated, Rated]]] = []
+    errors, any_known = [], False
+    for image in track(images, "Checking boxes", len(images)):
+        pixels, truth = image.load(), TrueBoxes.of(image.boxes, spec.classes)
+        every, output = source(image, pixels), verifier.detect(pixels)
+        given = [box for box in every if box.confidence >= wanted.confidence]
+        boxes, misses = opinion.boxes(given, output), opinion.misses(given, output)
+        checked = CheckedImage(truth, as_array(boxes), wanted.least_height * len(pixels))
+        # A faint box on an object that is detected already would be no new find.
+        faint = [box for box in every if box.confidence < wanted.confidence and opinion.knows(box.label)]
+        faint = [box for box in faint if iou(as_array([box]), checked.boxes).max(initial=0) < ON_OBJECT_IOU]
+        ratings.append(
+            {
+                "undetected": (
+                    checked.rate_misses(Suspects(as_array(misses), np.array([box.doubt for box in misses]))),
+                    checked.rate_misses(Suspects(as_array(faint), np.array([box.confidence for box in faint]))),
+                ),
+                "on_no_object": (
+                    checked.rate_false(np.array([box.doubt for box in boxes])),
+                    checked.rate_false(np.array([-box.confidence for box in boxes])),
+                ),
+            }
+        )
+        any_known = any_known or bool(boxes)
+        errors += _errors(image.name, boxes, truth, opinion.names)
+    if not any_known:
+        classes = ", ".join(opinion.names)
+        raise UserError(f"no box is of the bundle's classes ({classes}); see objects.aliases and objects.confidence")
+    return BoxEvaluation(images=len(images), flagged=flag_rates(ratings)), errors
+
+
+def _errors(image: str, boxes: Sequence[CheckedBox], truth: TrueBoxes, names: list[str]) -> list[ErrorRow]:
+    edges, rows = as_array(boxes), []
+    overlaps, ignored = iou(edges, truth.boxes), covered(edges, truth.ignored) > IGNORED_SHARE
+    for box, place, overlap, skip in zip(boxes, edges, overlaps.max(1, initial=0), ignored, strict=True):
+        if overlap < FOUND_IOU and not skip:
+            kind = BACKGROUND if overlap < TOUCHING_IOU else NEAR_MISS
+            rows.append(ErrorRow.of(image, "false", kind, box.label, *place, overlap, box.confidence, box.doubt))
+    for place, index, overlap in zip(truth.boxes, truth.classes, overlaps.max(0, initial=0), strict=True):
+        if overlap < FOUND_IOU:
+            rows.append(ErrorRow.of(image, "missed", "undetected", names[index], *place, overlap))
+    return rows
