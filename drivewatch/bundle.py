@@ -118,7 +118,11 @@ def read_manifest(folder: Path, model: type[M]) -> M:
     """Reads the folder's manifest, and checks its format version, its checksum and its fields."""
     path = folder / MANIFEST
     if not path.is_file():
-        raise UserError(f"{folder} is not a bundle: it has no {MANIFEST}")
+        if folder.exists():
+            raise UserError(f"{folder} is not a bundle: it has no {MANIFEST}")
+        raise UserError(
+            f"{folder} is not a bundle: it does not exist. `drivewatch fit` or `drivewatch prepare` makes one"
+        )
     try:
         fields = json.loads(path.read_bytes())
         if fields["format_version"] > FORMAT_VERSION:

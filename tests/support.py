@@ -28,6 +28,10 @@ SHARED = ROOT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("drivewatch"))
 CAMERA = CameraSettings(width=640, height=360, fps=20)
 PATIENCE_S = 90
+AMPLE_BUDGETS = "[budgets_ms]\n" + "".join(
+    f"{name} = 2000\n" for name in ("controller", "scene-monitor", "steering-monitor", "supervisor", "object-checker")
+)
+"""For a test that awaits a clear health on a busy machine."""
 TWO_BY_TWO = '[source]\nvehicles = ["ego", "van"]\n[objects]\nrun = "never"\n[cameras.front]\n[cameras.second]\n'
 FOG_ON_ONE_CAMERA = """
 layout = 5000

@@ -48,7 +48,7 @@ def test_a_changed_threshold_is_damage_unless_the_checksum_went_with_it(shipped,
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "manifest.json").write_text(json.dumps({"format_version": 3}))
+    (saved / "manifest.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(UserError, match="newer drivewatch"):
         load_bundle(saved)
 

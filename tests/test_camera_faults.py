@@ -94,7 +94,7 @@ def test_a_frozen_video_needs_a_speed_and_says_so_without_one(street, defaults, 
 
 def test_a_noisy_freeze_is_found_in_a_creeping_car_with_a_fast_camera(shipped):
     episodes = [{"start_s": 1, "set": {"frozen": "noisy"}}]
-    assert "frozen" in judge(shipped, observe(camera(60), seconds=5.5, speed_mps=1.2, episodes=episodes))[-1].reasons
+    assert "frozen" in judge(shipped, observe(camera(60), seconds=9, speed_mps=1.2, episodes=episodes))[-1].reasons
 
 
 @pytest.mark.parametrize("fps", [5, 20, 60])

@@ -14,7 +14,7 @@ from drivewatch.drives import open_drives
 from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
 from drivewatch.topics import COMMAND, FRAME, TRUTH
-from support import Subscriber, cli, eventually
+from support import AMPLE_BUDGETS, Subscriber, cli, eventually
 
 RAIN = 'traffic = 2\nspeed_mps = 9\n[[episodes]]\nstart_s = 5\nend_s = 7\nset = { rain = 0.9 }\nexpect = ["rain"]\n'
 CHANGES = ("tick_cue", "set_episode_settings", "set_weather_parameters", "control", "load_new_episode")
@@ -135,6 +135,7 @@ def test_it_survives_a_stall_a_killed_bridge_and_the_death_of_the_server(start, 
 
 @pytest.mark.parametrize("ticks", [True, False], ids=["synchronous", "asynchronous"])
 def test_beside_another_client_it_only_watches_and_attaches_again(start, server, config, subscriber, ticks):
+    config.write_text(config.read_text() + AMPLE_BUDGETS)
     order = server.start().other_client(ticks)
     before = server.state()["calls"]
     run = start("up", "--config", config)

@@ -23,6 +23,8 @@ from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
 from drivewatch.topics import COMMAND, FRAME, STEERING
 from drivewatch.wire import MAX_MESSAGE_BYTES, pack
+from drivewatch_evaluation.text import as_text
+from drivewatch_services.bench import compare
 from drivewatch_services.bench.faults import inject_fault
 from drivewatch_services.bench.harness import bench_harness
 from support import PATIENCE_S, Subscriber, alive, cli, eventually, shades
@@ -243,7 +245,9 @@ def test_the_benchmark_measures_every_service_and_both_references():
     assert speed["floor_ms"]["count"] and speed["paper_ms"]["count"] and "1920x1080" in speed["lock_step_ms"]
 
 
-def test_two_bundles_are_timed_side_by_side_through_every_interface(format_1_folder):
-    rows = json.loads(cli("bench", "--against", format_1_folder, "--json").stdout)
-    assert [row["interface"] for row in rows] == ["bus", "replay", "Monitor.judge"] * 2
-    assert all(row["against_ms"] > 0 and row["bundle_ms"] > 0 for row in rows)
+def test_two_bundles_are_timed_side_by_side_through_every_interface(format_1_folder, defaults, monkeypatch):
+    monkeypatch.setattr(compare, "FRAMES", 10)
+    rows = compare.compare_bundles(defaults, format_1_folder)
+    assert [row.interface for row in rows] == ["bus", "replay", "Monitor.judge"] * 2
+    assert all(row.against_ms > 0 and row.bundle_ms > 0 for row in rows)
+    assert "1920x1080" in as_text(compare.describe_comparisons(rows))

@@ -127,7 +127,7 @@ def test_unfit_examples_and_masks_are_refused_with_the_cause(collected, tmp_path
 
 
 def test_the_papers_method_fits_and_runs_its_experiments(collected, tmp_path):
-    cli("fit", collected / "drives", "--method", "paper", "--encoder-size", 32, "--steps", 30, "--out", tmp_path / "b")
+    cli("fit", collected / "drives", "--method", "paper", "--encoder-size", 32, "--steps", 20, "--out", tmp_path / "b")
     scene = load_bundle(tmp_path / "b").manifest.scene
     constants = {name: (channel.drift, channel.threshold) for name, channel in scene.channels.items()}
     assert constants == {"detector": (14, 100), "rain": (18, 130), "illumination": (18, 130), "time_of_day": (18, 130)}

@@ -32,7 +32,7 @@ def test_the_recording_opens_whole():
 def test_the_bundle_opens_whole_and_gives_the_verdicts_that_it_gave(format_1_folder):
     """Most of its detector's weights are zero, to keep the archive small."""
     assert load_bundle(format_1_folder).manifest.controller
-    assert len(Scorer(load_objects(format_1_folder), []).instrumented.detect(shades(1, (160, 90))[0])["logits"])
+    assert len(Scorer(load_objects(format_1_folder), [], 0).instrumented.detect(shades(1, (160, 90))[0])["logits"])
     replay = ("replay", FORMAT_1 / "run.mcap", "--bundle", format_1_folder, "--jsonl")
     done = cli(*replay, "--as-run")
     assert done.stderr == "" and '"reasons":["illumination"]' in done.stdout

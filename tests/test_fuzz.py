@@ -116,13 +116,14 @@ ORIGIN = {
 }
 STATUS = ORIGIN | {"state": st.sampled_from(["starting", "clear", "alarm", "unavailable"])}
 EDGES = {"label": WORDS} | dict.fromkeys(("left", "top", "right", "bottom", "doubt"), NUMBERS)
-CHECKED = st.lists(st.builds(m.CheckedBox, **EDGES, confidence=NUMBERS), max_size=2)
+CHECKED = st.lists(st.builds(m.CheckedBox, **EDGES, confidence=st.floats(0, 1)), max_size=2)
+DETECTIONS = st.none() | st.lists(st.builds(m.Detection, **EDGES, confidence=st.floats(0, 1)), max_size=2)
 MISSED = st.lists(st.builds(m.MissedBox, **EDGES), max_size=2)
 EVIDENCE = st.builds(m.Evidence, **dict.fromkeys(m.Evidence.model_fields, NUMBERS))
 FACTORS, NAMES = st.dictionaries(WORDS, EVIDENCE, max_size=2), st.lists(WORDS, max_size=2)
 JPEGS = st.integers(0, len(IMAGES) - 1).map(lambda number: IMAGES[number])
 MESSAGES = {
-    m.Frame: st.builds(m.Frame, **ORIGIN, jpeg=JPEGS, speed_mps=st.none() | NUMBERS),
+    m.Frame: st.builds(m.Frame, **ORIGIN, jpeg=JPEGS, speed_mps=st.none() | NUMBERS, detections=DETECTIONS),
     m.Truth: st.builds(m.Truth, **ORIGIN, factors=st.just({}), shift=st.none() | NAMES, distance_m=NUMBERS),
     m.Steering: st.builds(m.Steering, **ORIGIN, steering=st.floats(-1, 1)),
     m.Command: st.builds(m.Command, **ORIGIN, steering=st.floats(-1, 1), speed_share=st.floats(0, 1), cause=WORDS),
@@ -130,6 +131,9 @@ MESSAGES = {
     m.SceneAlarm: st.builds(m.SceneAlarm, **STATUS, reasons=NAMES),
     m.ObjectVerdict: st.builds(m.ObjectVerdict, **STATUS, boxes=CHECKED, misses=MISSED),
     m.ObjectAlarm: st.builds(m.ObjectAlarm, **STATUS, false_boxes=CHECKED, missed_boxes=MISSED),
+    m.SteeringVerdict: st.builds(m.SteeringVerdict, **STATUS, reasons=NAMES, vouches=st.booleans(), channels=FACTORS),
+    m.SteeringAlarm: st.builds(m.SteeringAlarm, **STATUS, reasons=NAMES),
+    m.Release: st.builds(m.Release, **ORIGIN, seconds=st.floats(0.1, 3600)),
     m.HealthAlarm: st.builds(m.HealthAlarm, **STATUS, dead=NAMES),
     m.Heartbeat: st.builds(m.Heartbeat, **ORIGIN, service=WORDS, problem=WORDS),
 }

@@ -38,7 +38,7 @@ def objects(defaults):
 
 @pytest.fixture(scope="module")
 def instrumented(objects):
-    return Scorer(objects, []).instrumented
+    return Scorer(objects, [], 0).instrumented
 
 
 @pytest.fixture(scope="module")

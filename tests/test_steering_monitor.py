@@ -172,7 +172,7 @@ def test_a_live_alarm_is_published_and_the_car_is_released_by_command_but_not_th
         assert "disagreement" in cli("replay", tmp_path / "run.mcap", "--config", config, *options).stdout
 
 
-@pytest.mark.parametrize(("opinion", "driver", "blind"), [(0.14, 0.15, False), (0.14, 0.05, True), (0.02, 0.02, True)])
+@pytest.mark.parametrize(("opinion", "driver", "blind"), [(0.3, 0.32, False), (0.3, 0.1, True), (0.02, 0.02, True)])
 def test_an_opinion_without_response_sees_only_a_sharp_bend_that_it_takes_as_the_driver_does(
     shipped, opinion, driver, blind
 ):

@@ -96,6 +96,7 @@ def test_the_users_function_drives_in_evaluate_and_up(start, config, tmp_path):
         "    assert not pathlib.Path(__file__).with_name('broken').exists()\n    return 0.3\n"
     )
     config.write_text(config.read_text() + '[controller]\nfunction = "pilot.py:steer"\nchannels = "rgb"\n')
+    config.write_text(config.read_text() + '[steering]\nrun = "never"\n')  # it would stop this pilot at once
     figures = json.loads(cli("evaluate", "--nominal-hours", 0.001, "--json", "--config", config).stdout)
     assert figures["lane_keeping"]["departures"] >= 1
     with Subscriber(load_settings(config).bus.gateway) as gateway:

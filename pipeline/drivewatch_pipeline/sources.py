@@ -123,10 +123,7 @@ def source_mismatch(bundle: Bundle, source: str) -> str:
 
 def simulator_bundle(settings: Settings, kind: str | None = None) -> Bundle:
     """Returns the settings' bundle, after checking that it can judge this simulator."""
-    folder, kind = settings.bundle_of(settings.main_camera), kind or settings.source.kind
-    if kind == "carla" and not folder.exists():
-        raise UserError(f"there is no bundle at {folder} yet; make one with `drivewatch prepare`")
-    bundle = load_bundle(folder)
+    bundle, kind = load_bundle(settings.bundle_of(settings.main_camera)), kind or settings.source.kind
     fitted = {name.split()[0] for name in sources_of(bundle)}
     if kind not in fitted:
         if fitted <= set(SIMULATORS):

@@ -17,8 +17,11 @@ LEAST_SECONDS = 0.18
 LEAST_METRES = 1.0
 LEAST_REPEATS = 3
 
-RECENT_FRAMES, LANDMARKS = 62, 2
-"""Landmarks are frames that are kept by distance, for a car that covers little of it in the recent ones."""
+RECENT_FRAMES, LANDMARKS = 62, 4
+"""Landmarks are frames that are kept by distance, for a car that covers little of it in the recent ones.
+
+The oldest must lie `HAZY_STALE_AFTER_M` back.
+"""
 KEPT_FRAMES = RECENT_FRAMES + LANDMARKS
 STALE_AFTER_M = 2.0
 STALE_FOR_S, STALE_FRAMES = 0.09, 2
