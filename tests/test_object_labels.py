@@ -105,6 +105,10 @@ def test_regions_that_do_not_count_are_known_in_each_format(tmp_path, files):
     assert read(tmp_path, files)[0][0].boxes[0].label == "DontCare"
 
 
+def test_boxes_that_reach_past_the_image_are_noted(tmp_path):
+    assert "reach well past" in read(tmp_path, {"a.json": coco(bbox=[60, 20, 90, 45])})[1]
+
+
 def test_a_label_without_its_image_is_named(tmp_path):
     images, notes = read(tmp_path, {"label_2/1.txt": KITTI, "label_2/9.txt": KITTI})
     assert len(images) == 2 and "label_2/9.txt" in notes and "1 images have no label file" in notes
@@ -123,6 +127,10 @@ def test_a_label_without_its_image_is_named(tmp_path):
         ({"1.txt": "0 0.6 0.5 0.1 0.1 0.58 0.5 0.62 0.5", "classes.txt": "Car"}, "keypoints"),
         ({"1.txt": "0 0.6 0.5 0.1 0.1 0.58 0.5 2", "classes.txt": "Car"}, "kpt_shape"),
         ({"1.txt": "0 0.3 0.3 0.4 0.4", "a.yaml": "names: [Car]\nkpt_shape: [2, 2]"}, "4 keypoint values"),
+        ({"1.json": '{"version": "5.2", "shapes": [{"label": "Ca'}, "1.json"),
+        ({"1.json": '{"version": "5.2", "fl'}, "1.json"),
+        ({"a.json": coco(bbox=[0.1, 0.1, 0.4, 0.4])}, "must be in pixels"),
+        ({"1.txt": "0 0.3 0.3 0.4 0.4", "classes.txt": "Car", "a.yaml": "names: [Bus]"}, "differently"),
         ({"a.xml": "<annotations><track/></annotations>"}, "CVAT for images"),
         ({"1.xml": "<annotation><object><name>Car</name></object></annotation>"}, "neither a <bndbox>"),
         ({"1.txt": "0 0.3 0.3 0.4 0.4"}, "need their class names"),

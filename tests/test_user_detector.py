@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
+from drivewatch.drives import Sample
 from drivewatch.errors import UserError
 from drivewatch.settings import load_settings
 from drivewatch_evaluation.objects.evaluate import evaluate_boxes
@@ -17,6 +18,7 @@ from drivewatch_guard import Guard
 from drivewatch_monitor.api import BoxMonitor
 from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_monitor.objects.user_detector import UserDetector
+from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from guard_support import external
 from support import Subscriber, cli, decoded, eventually, observe
 
@@ -75,6 +77,12 @@ def test_a_model_is_checked_in_a_drive_and_its_names_must_meet_the_bundles(tmp_p
     assert last.reasons == ["false car", "missed vehicle"]
     with pytest.raises(UserError, match=r"objects\.aliases"):
         checker_for(model_settings(tmp_path, OUTPUTS["detr"], "detr", names=["a", "b"]))
+
+
+def test_a_model_without_a_verifier_is_not_passed_over_in_silence(tmp_path, drive):
+    settings = model_settings(tmp_path, OUTPUTS["detr"], "detr").model_copy(update={"bundle": str(tmp_path)})
+    (verdict,) = LockStep(monitor_specs(settings, ["objects"])).verdicts(Sample(drive[0].frame))
+    assert verdict.state == "starting" and "not been fitted" in verdict.problem
 
 
 @pytest.mark.parametrize(
@@ -149,6 +157,11 @@ def test_saved_boxes_are_evaluated_beside_a_moved_threshold(tmp_path, drive, for
     assert [(rate.errors, rate.checker.value) for rate in flagged.values()] == [(2, 1), (2, 1)]
     assert [rate.rival.value for rate in flagged.values()] == [0, 0]
     assert (tmp_path / "out" / "errors.csv").read_text().count("0001.jpg") == 2
+    assert "find 2 of the 4" in (told := (tmp_path / "out" / "tables.txt").read_text()) and "inconclusive" in told
+    for bbox, cause in (([0.1, 0.1, 0.2, 0.2], "in pixels"), ([400, 200, 500, 300], "reach well past")):
+        (tmp_path / "coco").write_text(json.dumps([each | {"bbox": bbox} for each in results]))
+        with pytest.raises(UserError, match=cause):
+            evaluate_boxes([data], settings, tmp_path / "bad", boxes=tmp_path / "coco")
 
 
 @given(st.integers(0, 1000))

@@ -169,8 +169,8 @@ def _checks_objects_on(settings: Settings, camera: str) -> bool:
     wanted = settings.mount_of(camera).objects
     if not (camera == settings.main_camera if wanted is None else wanted):
         return False
-    fitted = (settings.bundle_of(camera) / OBJECTS).is_dir()
-    return settings.objects.run == "always" or (settings.objects.run == "if-fitted" and fitted)
+    has_detector = (settings.bundle_of(camera) / OBJECTS).is_dir() or bool(settings.objects.model)
+    return settings.objects.run == "always" or (settings.objects.run == "if-fitted" and has_detector)
 
 
 def _checks_steering(settings: Settings) -> bool:

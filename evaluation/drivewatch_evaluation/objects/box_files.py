@@ -30,7 +30,9 @@ class SavedBoxes:
     """Gives the saved boxes of each image, by its file's name. An image that is not mentioned has none."""
 
     def __init__(self, path: Path, names: Sequence[str], data: Sequence[Path]) -> None:
-        """`names` are the classes by number. A COCO label file among `data` says what a result's ids stand for."""
+        """`names` are the classes by number. A COCO label file among `data` says what image ids stand for, and
+        without `names`, category ids too.
+        """
         self.path, self.names = path, {str(number): name for number, name in enumerate(names)}
         self.in_pixels: dict[str, list[Detection]] = defaultdict(list)
         self.yolo_files = {_key(file.stem): file for file in path.glob("*.[tT][xX][tT]")}
@@ -45,7 +47,8 @@ class SavedBoxes:
 
     def _read_results(self, coco: Coco | None) -> None:
         stems = {image.id: PureWindowsPath(image.file_name).stem for image in coco.images} if coco else {}
-        self.names = {each.id: each.name for each in coco.categories} if coco else self.names
+        if coco and not self.names:
+            self.names = {each.id: each.name for each in coco.categories}
         for each in TypeAdapter(list[_Result]).validate_json(self.path.read_text(encoding="utf-8-sig")):
             left, top, width, height = each.bbox
             box = self._detection(each.category_id, each.score, [(left, top), (left + width, top + height)])

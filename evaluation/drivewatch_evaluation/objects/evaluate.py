@@ -78,9 +78,7 @@ def evaluate_boxes(
     images = _unseen_images(paths, objects, out)
     source = box_source(settings, Path(boxes) if boxes else None, paths, images)
     result, errors = evaluate_given(images, source, objects, settings, track)
-    _write(
-        out, [*tables.describe_flag_rates(result.flagged), tables.describe_thresholds(result.flagged)], result, errors
-    )
+    _write(out, tables.describe_given(result), result, errors)
     return result
 
 
@@ -105,6 +103,8 @@ def _unseen_images(data: list[Path], objects: ObjectBundle, out: Path) -> list[L
             f"the labels name {', '.join(labelled)}, and the detector finds {', '.join(known)}; "
             "join such names, as in --classes vehicle=car+truck"
         )
+    if others := [name for name in labelled if class_index(known, name) is None]:
+        log.warning("labels of %s are not scored; --classes can join them to the detector's", ", ".join(others))
     out.mkdir(parents=True, exist_ok=True)
     return images
 

@@ -24,7 +24,7 @@ from drivewatch_evaluation.objects.flag_rates import (
     Suspects,
     flag_rates,
 )
-from drivewatch_monitor.objects.boxes import as_array, covered, iou
+from drivewatch_monitor.objects.boxes import as_array, covered, iou, outside_image
 from drivewatch_monitor.objects.detector import OnnxDetector
 from drivewatch_monitor.objects.second_opinion import LEAST_OPINION, SecondOpinion
 from drivewatch_monitor.objects.user_detector import UserDetector
@@ -32,6 +32,7 @@ from drivewatch_monitor.training.datasets.image import LabelledImage
 from drivewatch_monitor.training.objects.outcomes import BACKGROUND, IGNORED_SHARE, NEAR_MISS, TOUCHING_IOU
 from drivewatch_monitor.training.objects.truth import TrueBoxes
 
+MOST_OUTSIDE = 0.1
 BoxSource = Callable[[LabelledImage, Image], list[Detection]]
 
 
@@ -39,6 +40,11 @@ class BoxEvaluation(BaseModel):
     """The figures for the user's own detector, as written to `figures.json`."""
 
     images: int
+    images_with_boxes: int
+    boxes: int
+    """Those that count: of the bundle's classes, and sure enough."""
+    objects: int
+    objects_found: int
     flagged: dict[Kind, FlagRate]
 
 
@@ -60,12 +66,16 @@ def evaluate_given(
     verifier = OnnxDetector(spec, objects.files[DETECTOR_MODEL], settings.device)
     opinion = SecondOpinion(spec, wanted.model_copy(update={"miss_confidence": LEAST_OPINION}))
     ratings: list[dict[Kind, tuple[Rated, Rated]]] = []
-    errors, any_known = [], False
+    errors: list[ErrorRow] = []
+    with_boxes = judged = outside = objects_seen = 0
     for image in track(images, "Checking boxes", len(images)):
         pixels, truth = image.load(), TrueBoxes.of(image.boxes, spec.classes)
         every, output = source(image, pixels), verifier.detect(pixels)
         given = [box for box in every if box.confidence >= wanted.confidence]
-        boxes, misses = opinion.boxes(given, output), opinion.misses(given, output)
+        try:
+            boxes, misses = opinion.boxes(given, output), opinion.misses(given, output)
+        except ValueError as error:
+            raise UserError(f"{image.name}: {error}") from error
         checked = CheckedImage(truth, as_array(boxes), wanted.least_height * len(pixels))
         # A faint box on an object that is detected already would be no new find.
         faint = [box for box in every if box.confidence < wanted.confidence and opinion.knows(box.label)]
@@ -82,12 +92,30 @@ def evaluate_given(
                 ),
             }
         )
-        any_known = any_known or bool(boxes)
+        with_boxes, judged, objects_seen = (
+            with_boxes + bool(every),
+            judged + len(boxes),
+            objects_seen + len(truth.boxes),
+        )
+        outside += int(outside_image(checked.boxes, size_of(pixels)).sum())
         errors += _errors(image.name, boxes, truth, opinion.names)
-    if not any_known:
+    if outside > MOST_OUTSIDE * judged:
+        raise UserError(
+            f"{outside} of {judged} boxes reach well past their image. A COCO bbox is left, top, width and height, "
+            "and a YOLO row is a class, a centre, a size and then the confidence"
+        )
+    if not judged:
         classes = ", ".join(opinion.names)
         raise UserError(f"no box is of the bundle's classes ({classes}); see objects.aliases and objects.confidence")
-    return BoxEvaluation(images=len(images), flagged=flag_rates(ratings)), errors
+    figures = BoxEvaluation(
+        images=len(images),
+        images_with_boxes=with_boxes,
+        boxes=judged,
+        objects=objects_seen,
+        objects_found=objects_seen - sum(row.error == "missed" for row in errors),
+        flagged=flag_rates(ratings),
+    )
+    return figures, errors
 
 
 def _errors(image: str, boxes: Sequence[CheckedBox], truth: TrueBoxes, names: list[str]) -> list[ErrorRow]:

@@ -8,9 +8,11 @@ from drivewatch.object_bundle import TASKS, Task
 from drivewatch_evaluation.objects.estimates import Estimate
 from drivewatch_evaluation.objects.figures import LEAST_ERRORS, ObjectEvaluation, TaskFigures
 from drivewatch_evaluation.objects.flag_rates import FlagRate, Kind
+from drivewatch_evaluation.objects.given_boxes import BoxEvaluation
 from drivewatch_evaluation.text import formatted, table
 from drivewatch_monitor.objects.scores import SCORES
 
+LEAST_FOUND, LEAST_TUNING_IMAGES = 0.25, 100
 HEADINGS = {
     "auroc": "AUROC",
     "fpr_at_95_tpr": "FPR at 95% TPR",
@@ -69,8 +71,23 @@ def describe_flag_rates(flagged: dict[Kind, FlagRate]) -> list[str | Table]:
     ]
 
 
-def describe_thresholds(flagged: dict[Kind, FlagRate]) -> str:
-    """Returns the settings that give the stated rate for the user's own detector, on these images."""
+def describe_given(result: BoxEvaluation) -> list[str | Table]:
+    """Returns what presents an evaluation of the user's own detector."""
+    counts = (
+        f"Your detector has boxes on {result.images_with_boxes} of {result.images} images. "
+        f"{result.boxes} boxes count, and they find {result.objects_found} of the {result.objects} labelled objects."
+    )
+    if result.objects_found < LEAST_FOUND * result.objects:
+        advice = "That is so few that the boxes may be misread: check their columns and their class numbers."
+    elif result.images < LEAST_TUNING_IMAGES:
+        advice = f"These figures are inconclusive. Setting thresholds takes at least {LEAST_TUNING_IMAGES} images."
+    else:
+        advice = _describe_thresholds(result.flagged)
+    return [counts, *describe_flag_rates(result.flagged), advice]
+
+
+def _describe_thresholds(flagged: dict[Kind, FlagRate]) -> str:
+    """Returns the settings that give the stated rate. One is left out if any value of it would."""
     missed, false = flagged["undetected"].threshold, flagged["on_no_object"].threshold
     found = [] if missed is None else [f"miss_confidence = {min(1.0, missed + 1e-4):.4f}"]
     found += [] if false is None else [f"least_support = {max(0.0, 1 - false - 1e-4):.4f}"]

@@ -20,6 +20,17 @@ def named_edges(box: Array) -> dict[str, float]:
     return {name: round(edge, 1) for name, edge in zip(EDGES, box.tolist(), strict=True)}
 
 
+def are_shares(boxes: Array) -> bool:
+    """Says whether boxes that should be in pixels all lie within the first one, as shares of the image would."""
+    return bool(len(boxes) and boxes.max() <= 1.5 and boxes.any())
+
+
+def outside_image(boxes: Array, size: tuple[int, int]) -> Array:
+    """Returns a mask of the boxes that reach well past the image's edge, as those with mistaken columns do."""
+    shares = boxes / np.tile(size, 2)
+    return np.asarray(((shares < -0.1) | (shares > 1.1)).any(1))
+
+
 def from_centres(rows: Array) -> Array:
     """Converts rows of a centre and a size."""
     return np.hstack([rows[:, :2] - rows[:, 2:] / 2, rows[:, :2] + rows[:, 2:] / 2])

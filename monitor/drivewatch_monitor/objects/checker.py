@@ -122,7 +122,9 @@ class ObjectChecker(StreamMonitor):
 
     def _check(self, frame: Frame) -> ObjectVerdict:
         if self.models is None:
-            return ObjectVerdict(**frame.origin(), state="starting", problem="its detector has not been fitted yet")
+            return ObjectVerdict(
+                **frame.origin(), state="starting", problem="the bundle's detector has not been fitted yet"
+            )
         (detector, box_scorer), image = self.models, decode(frame.jpeg)
         output, size, given = detector.detect(image), size_of(image), frame.detections
         if given is None and self.users_detector:

@@ -7,7 +7,7 @@ import numpy as np
 from drivewatch.messages import CheckedBox, Detection, MissedBox
 from drivewatch.object_bundle import UNSCORED, DetectorSpec
 from drivewatch.settings import ObjectSettings
-from drivewatch_monitor.objects.boxes import as_array, covered, iou, named_edges
+from drivewatch_monitor.objects.boxes import are_shares, as_array, covered, iou, named_edges
 from drivewatch_monitor.objects.detector_output import DetectorOutput
 
 SAME_OBJECT_IOU, INSIDE_SHARE = 0.3, 0.6
@@ -36,6 +36,8 @@ class SecondOpinion:
         A box's support is the product of both detectors' confidence. Any overlapping box of the verifier's counts, so
         a loose box on a real object is not flagged.
         """
+        if are_shares(as_array(given)):
+            raise ValueError("the detector's boxes must be in pixels, and these are shares of the image")
         known = [box for box in given if self.knows(box.label)]
         overlaps = iou(as_array(known), output["boxes"] / np.tile(output.scale, 2))
         scored = output.confidence * (output.classes != UNSCORED)

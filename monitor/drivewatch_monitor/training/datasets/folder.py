@@ -1,5 +1,6 @@
 """A folder of images and label files, in any layout: labels find their images by name."""
 
+import json
 import os
 import re
 from collections import defaultdict
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 from drivewatch.drives.paths import IMAGE_SUFFIXES
 from drivewatch.errors import UserError, explain
 from drivewatch.images import size_of
+from drivewatch_monitor.objects.boxes import are_shares, as_array, outside_image
 from drivewatch_monitor.training.datasets.image import LabelledImage
 from drivewatch_monitor.training.datasets.json_labels import read_json
 from drivewatch_monitor.training.datasets.labels import Labels
@@ -42,14 +44,19 @@ def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
     yolo_set = cache(lambda folder: YoloSet.nearest(folder, root, description))
     in_yolo = [labels for labels in matched.values() if labels.yolo_rows]
     refuse_undeclared_poses([labels for labels in in_yolo if not yolo_set(labels.file.parent).keypoint_values])
-    images = []
+    images, outside = [], 0
     for image_file in natsorted([*matched, *empty], alg=ns.PATH | ns.IGNORECASE):
         labels = matched.get(image_file) or Labels(image_file, [], [])
         image = LabelledImage(str(image_file), image_file, labels.boxes, labels.size)
         size = size_of(image.load())
         if labels.yolo_rows:
             image.boxes[:] = yolo_set(labels.file.parent).boxes(labels, size)
+        outside += int(outside_image(as_array(image.boxes), size).sum())
         images.append(image)
+    if are_shares(as_array(box for image in images for box in image.boxes)):
+        raise UserError(f"{path}: its boxes are shares of the image, and in this format they must be in pixels")
+    if outside:
+        notes.append(f"{path}: {outside} boxes reach well past their image; a COCO bbox is left, top, width and height")
     return images
 
 
@@ -152,7 +159,10 @@ def _read(file: Path, expected: bool) -> list[Labels]:
     if reader is None or file.name.lower() in NAME_LISTS:
         return []
     try:
-        return reader(file)
+        found = reader(file)
+        if expected and not found and file.suffix.lower() == ".json":  # it may be labels that were cut short
+            json.loads(file.read_text(encoding="utf-8-sig"))
+        return found
     except (ValueError, OverflowError) as error:
         if file.suffix.lower() == ".txt" and (not expected or file.parent.name == "calib"):  # KITTI's calibration
             return []

@@ -57,7 +57,7 @@ class _LabelMe(BaseModel):
 
 def read_json(file: Path) -> list[Labels]:
     text = file.read_text(encoding="utf-8-sig")
-    if '"shapes"' in text and '"imagePath"' in text:
+    if '"shapes"' in text and '"annotations"' not in text:
         return [_read_labelme(file, text)]
     captions = '"caption"' in text and '"bbox"' not in text
     if captions or ('"images"' not in text and '"annotations"' not in text):

@@ -54,15 +54,28 @@ class YoloSet:
         folder, top = folder.absolute(), root.absolute().parent.parent
         places = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
         files = [file for at in places for file in (*(at / name for name in NAME_LISTS), *sorted(at.glob("*.y*ml")))]
-        for file in filter(Path.is_file, [given] if given else files):
-            fields = _read_description(file)
-            if isinstance(names := fields.get("names"), list | dict):
-                pairs = names.items() if isinstance(names, dict) else enumerate(names)
-                shape = fields.get("kpt_shape") or [0]
-                if not (isinstance(shape, list) and all(isinstance(each, int) for each in shape)):
-                    raise UserError(f"{file}: `kpt_shape` must be two whole numbers")
-                return cls({str(number): str(name).strip() for number, name in pairs}, math.prod(shape))
-        raise UserError(f"the YOLO labels in {folder} need their class names: a data.yaml or a classes.txt")
+        described = {file: cls._described_in(file) for file in filter(Path.is_file, [given] if given else files)}
+        found = [(file, each) for file, each in described.items() if each]
+        if not found:
+            raise UserError(f"the YOLO labels in {folder} need their class names: a data.yaml or a classes.txt")
+        (nearest_file, nearest), *others = found
+        for file, other in others:
+            differs = any(other.names.get(key, name).lower() != name.lower() for key, name in nearest.names.items())
+            if differs and file.is_relative_to(root.absolute()):
+                raise UserError(
+                    f"{nearest_file} and {file} name the classes differently; name the data.yaml, or keep one"
+                )
+        return nearest
+
+    @classmethod
+    def _described_in(cls, file: Path) -> "YoloSet | None":
+        fields = _read_description(file)
+        if not isinstance(names := fields.get("names"), list | dict):
+            return None
+        pairs, shape = names.items() if isinstance(names, dict) else enumerate(names), fields.get("kpt_shape") or [0]
+        if not (isinstance(shape, list) and all(isinstance(each, int) for each in shape)):
+            raise UserError(f"{file}: `kpt_shape` must be two whole numbers")
+        return cls({str(number): str(name).strip() for number, name in pairs}, math.prod(shape))
 
     def boxes(self, labels: Labels, size: Size) -> list[Box]:
         """Returns the boxes of a file's rows, in pixels."""
