@@ -55,10 +55,15 @@ def has_objects(bundle: Path) -> bool:
     return (bundle / OBJECTS).is_dir()
 
 
-def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
-    """Loads the object checker's manifest and the named files. Raises UserError if any is missing or damaged."""
+def require_objects(bundle: Path) -> None:
+    """Raises UserError unless the bundle has an object checker."""
     if not has_objects(bundle):
         raise UserError(f"{bundle} holds no object detector; add one with `drivewatch objects fit`")
+
+
+def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
+    """Loads the object checker's manifest and the named files. Raises UserError if any is missing or damaged."""
+    require_objects(bundle)
     manifest = read_manifest(bundle / OBJECTS, ObjectManifest)
     return ObjectBundle(manifest, read_files(bundle / OBJECTS, names, manifest.sha256))
 

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import ValidationError
 
 from drivewatch.bundle import load_bundle
-from drivewatch.errors import UserError, explain
+from drivewatch.errors import explain
 from drivewatch.images import (
     CHANNEL_DEPTHS,
     LONGEST_SIDE,
@@ -25,7 +25,7 @@ from drivewatch.images import (
 )
 from drivewatch.manifest import Device
 from drivewatch.messages import Detection, Frame, ObjectVerdict, Verdict
-from drivewatch.object_bundle import has_objects
+from drivewatch.object_bundle import require_objects
 from drivewatch.settings import Settings, load_settings
 from drivewatch_monitor.objects.boxes import EDGES
 from drivewatch_monitor.objects.checker import checker_for
@@ -104,8 +104,7 @@ class BoxMonitor:
         """Takes a bundle's folder, or settings. The bundle's object detector gives the second opinion."""
         self._camera = _Camera(channels, fps)
         settings = bundle if isinstance(bundle, Settings) else load_settings(bundle=Path(bundle))
-        if not has_objects(settings.bundle_path):
-            raise UserError(f"{settings.bundle_path} holds no object detector; add one with `drivewatch objects fit`")
+        require_objects(settings.bundle_path)
         self._checker = checker_for(settings)
 
     def judge(

@@ -79,13 +79,13 @@ def plan_drives(settings: Settings, found: FoundServer, out: Path) -> list[Plann
     legs = plan_legs(town, read_scenario(settings.source.scenario), settings.collect.metres)
     if not legs:
         raise UserError("no route leads on from this map's spawn points")
-    passes = [(leg, "route", LEAST_FPS) for leg in legs]
-    passes += [(leg, CALIBRATION_PREFIX.rstrip("-"), settings.camera.fps) for leg in _calibration_legs(legs)]
+    passes = [(leg, "route-", LEAST_FPS) for leg in legs]
+    passes += [(leg, CALIBRATION_PREFIX, settings.camera.fps) for leg in _calibration_legs(legs)]
     drives = []
-    for number, (leg, kind, fps) in enumerate(passes):
+    for number, (leg, prefix, fps) in enumerate(passes):
         collect = settings.collect.model_copy(update={"seconds": _time_limit_s(leg)})
         scenario = nominal_scenario(collect, number)
-        drives.append(PlannedDrive(out / f"{kind}-{scenario.seed:04}.mcap", scenario, leg, fps))
+        drives.append(PlannedDrive(out / f"{prefix}{scenario.seed:04}.mcap", scenario, leg, fps))
     return drives
 
 

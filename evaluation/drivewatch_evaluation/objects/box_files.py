@@ -30,8 +30,9 @@ class SavedBoxes:
     """Gives the saved boxes of each image, by its file's name. An image that is not mentioned has none."""
 
     def __init__(self, path: Path, names: Sequence[str], data: Sequence[Path]) -> None:
-        """`names` are the classes by number. A COCO label file among `data` says what image ids stand for, and
-        without `names`, category ids too.
+        """Opens saved boxes, whose classes have these `names` by number.
+
+        A COCO label file among `data` says what image ids stand for, and without `names`, category ids too.
         """
         self.path, self.names = path, {str(number): name for number, name in enumerate(names)}
         self.in_pixels: dict[str, list[Detection]] = defaultdict(list)

@@ -92,11 +92,9 @@ def evaluate_given(
                 ),
             }
         )
-        with_boxes, judged, objects_seen = (
-            with_boxes + bool(every),
-            judged + len(boxes),
-            objects_seen + len(truth.boxes),
-        )
+        with_boxes += bool(every)
+        judged += len(boxes)
+        objects_seen += len(truth.boxes)
         outside += int(outside_image(checked.boxes, size_of(pixels)).sum())
         errors += _errors(image.name, boxes, truth, opinion.names)
     if outside > MOST_OUTSIDE * judged:

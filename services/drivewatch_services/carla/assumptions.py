@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from statistics import median
 
 import carla
@@ -32,8 +33,9 @@ WEATHERS = {"rain": Conditions(rain=1), "fog": Conditions(fog=0.8), "night": Con
 class Assumptions:
     """Runs the checks in owner mode. Each returns what it found, or raises what is wrong."""
 
-    def __init__(self, source: CarlaSource, keep_image: Callable[[str, bytes], None]) -> None:
-        self.source, self.keep_image = source, keep_image
+    def __init__(self, source: CarlaSource, evidence: dict[str, bytes]) -> None:
+        """The checks add JPEGs to `evidence`, by name."""
+        self.source, self.evidence = source, evidence
 
     @property
     def checks(self) -> dict[str, Callable[[], str]]:
@@ -79,7 +81,7 @@ class Assumptions:
     def frame_matching(self) -> str:
         """Checks that an image was taken where the ego is at the tick whose number it carries."""
         lags = []
-        for _ in self._drive(EMPTY_ROADS, 20, Control(), self._bendiest_leg()):
+        for _ in self._drive(EMPTY_ROADS, 20, Control(), self._bendiest_leg):
             ego, rig = self.owner.fleet.ego, self.owner.rig
             assert rig and rig.colour.taken_from
             if ego.speed_mps > 3:
@@ -94,6 +96,7 @@ class Assumptions:
             raise UserError(f"images lag the ego's pose by {lag:.1f} ticks, so steering labels belong to other frames")
         return f"each tick has its image, whose pose is within {abs(lag):.2f} ticks of the ego's"
 
+    @cached_property
     def _bendiest_leg(self) -> Leg:
         town = self.owner.fleet.map
 
@@ -108,7 +111,7 @@ class Assumptions:
         return max(legs, key=turning_rad)
 
     def steering_gain(self) -> str:
-        drive = self._drive(EMPTY_ROADS, STEERED_S, Control(), self._bendiest_leg())
+        drive = self._drive(EMPTY_ROADS, STEERED_S, Control(), self._bendiest_leg)
         offset_m = max(abs(each.truth.lane_offset_m) for each in drive if each.truth)
         rack = self.owner.fleet.ego.rack
         assert rack
@@ -153,7 +156,7 @@ class Assumptions:
             flagged |= ego.vehicle.is_at_traffic_light()
             if gap_m is None and ego.speed_mps < STANDING_MPS and ego.to_stop_line_m < RUN_UP_M / 4:
                 gap_m = ego.to_stop_line_m - NOSE_M
-                self.keep_image("red-light", observation.frame.jpeg)
+                self.evidence["red-light"] = observation.frame.jpeg
             if self.owner.distance_m > RUN_UP_M + 10:
                 break
         else:
@@ -163,8 +166,8 @@ class Assumptions:
         return "" if gap_m is None else f"the ego waited {gap_m:.1f} m before one, and drove on at green"
 
     def segmentation(self) -> str:
-        *_, last = self._drive(Scenario(traffic=0, lead_car=True), 0.5, STAND, self._bendiest_leg())
-        self.keep_image("lead-car", last.frame.jpeg)
+        *_, last = self._drive(Scenario(traffic=0, lead_car=True), 0.5, STAND, self._bendiest_leg)
+        self.evidence["lead-car"] = last.frame.jpeg
         height, width, _ = decode(last.frame.jpeg).shape
         boxes = last.truth.boxes if last.truth else None
         if boxes is None:
@@ -183,7 +186,7 @@ class Assumptions:
         jpegs = {int(each.frame.time // 2): each.frame.jpeg for each in self._drive(scenario, 2 * len(steps), STAND)}
         images: dict[str, Image] = {}
         for name, jpeg in zip(steps, jpegs.values(), strict=True):
-            self.keep_image(name, jpeg)
+            self.evidence[name] = jpeg
             images[name] = resize(decode(jpeg), (160, 90))
         changes = {name: float(cv2.absdiff(images[name], images["clear"]).mean()) for name in list(steps)[1:]}
         found = "grey levels of change: " + ", ".join(f"{name} {level:.0f}" for name, level in changes.items())

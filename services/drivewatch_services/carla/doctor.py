@@ -42,10 +42,10 @@ def _run_check(subject: str, check: Callable[[], str]) -> Finding:
         return Finding(subject, "FAIL", str(error))
 
 
-def examine(settings: Settings, keep_image: Callable[[str, bytes], None] | None = None) -> Iterator[Finding]:
+def examine(settings: Settings, evidence: dict[str, bytes] | None = None) -> Iterator[Finding]:
     """Checks the server, versions, mode, camera, control, weather and bundle, and yields each finding.
 
-    With `keep_image`, which takes named JPEGs as evidence, it also checks all that the bridge assumes of the server.
+    With `evidence`, to which it adds named JPEGs, it also checks all that the bridge assumes of the server.
     """
     from drivewatch_services.carla.assumptions import Assumptions
     from drivewatch_sim.carla.server import greet
@@ -65,8 +65,8 @@ def examine(settings: Settings, keep_image: Callable[[str, bytes], None] | None 
     logging.getLogger("drivewatch_sim").setLevel(logging.ERROR)  # the findings say it all
     yield Finding("server", "ok", "it answers")
     yield Finding("versions", "ok", f"the server is {version}")
-    with closing(CarlaSource(settings, Scenario(traffic=0), boxes=keep_image is not None)) as source:
-        assumed = Assumptions(source, keep_image).checks if keep_image else {}
+    with closing(CarlaSource(settings, Scenario(traffic=0), boxes=evidence is not None)) as source:
+        assumed = {} if evidence is None else Assumptions(source, evidence).checks
         camera = _run_check("camera", lambda: _check_camera(source, settings))
         yield Finding("mode", "ok" if source.mode_chosen else "FAIL", source.mode_chosen or "none was chosen")
         yield camera

@@ -70,7 +70,7 @@ def doctor(
     lines: list[str] = []
     images: dict[str, bytes] = {}
     with bug_report(report, settings, lines, images) if full else nullcontext():
-        for finding in examine(settings, images.__setitem__ if full else None):
+        for finding in examine(settings, images if full else None):
             lines.append(str(finding))
             print(finding, flush=True)
             failed |= finding.result == "FAIL"

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from drivewatch_sim.carla.lights import StopLines
-from drivewatch_sim.carla.routes import STEP_M, heading_change, next_waypoint
+from drivewatch_sim.carla.routes import STEP_M, heading_change, next_waypoint, turn_between
 from drivewatch_sim.carla.steering import FULL_LOCK_RAD, WHEELBASE_M, SteeringRack
 from drivewatch_sim.simulator import Control
 
@@ -83,8 +83,7 @@ class Driver:
         """Reads the vehicle's pose, speed and traffic light, and moves the route along."""
         before, self.pose, self.speed_mps = self.pose, self.vehicle.get_transform(), speed_of(self.vehicle)
         if self.rack:
-            turned_deg = (self.pose.rotation.yaw - before.rotation.yaw + 180) % 360 - 180
-            self.rack.note_motion(math.radians(turned_deg), self.pose.location.distance(before.location))
+            self.rack.note_motion(turn_between(before, self.pose), self.pose.location.distance(before.location))
         else:  # its wheels have their places only after a tick
             self.rack = SteeringRack(self.vehicle)
         self.moved_s = time_s if self.speed_mps > STANDING_MPS else min(self.moved_s, time_s)

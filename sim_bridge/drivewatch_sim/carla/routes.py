@@ -40,9 +40,13 @@ class Leg:
         return carla.Transform(carla.Location(*self.location), carla.Rotation(self.pitch_deg, self.yaw_deg))
 
 
+def turn_between(first: carla.Transform, second: carla.Transform) -> float:
+    """Returns the change of heading from one pose to another, in radians."""
+    return math.radians((second.rotation.yaw - first.rotation.yaw + 180) % 360 - 180)
+
+
 def heading_change(first: carla.Waypoint, second: carla.Waypoint) -> float:
-    """Returns the change of heading from one waypoint to another, in radians."""
-    return math.radians((second.transform.rotation.yaw - first.transform.rotation.yaw + 180) % 360 - 180)
+    return turn_between(first.transform, second.transform)
 
 
 def next_waypoint(last: carla.Waypoint) -> carla.Waypoint | None:
