@@ -105,6 +105,13 @@ def test_regions_that_do_not_count_are_known_in_each_format(tmp_path, files):
     assert read(tmp_path, files)[0][0].boxes[0].label == "DontCare"
 
 
+@pytest.mark.parametrize("text", ["a: 1\n---\nb: 2", "names: [Bus]", "names: [Car]\nkpt_shape: x"])
+def test_a_yaml_file_above_a_data_set_that_names_its_classes_is_left_alone(tmp_path, text):
+    (tmp_path / "other.yml").write_text(text)
+    images, _ = read(tmp_path / "set", {"1.txt": "0 0.3 0.3 0.4 0.4", "classes.txt": "Car"})
+    assert images[0].boxes[0].label == "Car"
+
+
 def test_boxes_that_reach_past_the_image_are_noted(tmp_path):
     assert "reach well past" in read(tmp_path, {"a.json": coco(bbox=[60, 20, 90, 45])})[1]
 

@@ -54,14 +54,15 @@ class YoloSet:
         folder, top = folder.absolute(), root.absolute().parent.parent
         places = [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
         files = [file for at in places for file in (*(at / name for name in NAME_LISTS), *sorted(at.glob("*.y*ml")))]
-        described = {file: cls._described_in(file) for file in filter(Path.is_file, [given] if given else files)}
-        found = [(file, each) for file, each in described.items() if each]
-        if not found:
+        candidates = filter(Path.is_file, [given] if given else files)
+        for nearest_file in candidates:
+            if nearest := cls._described_in(nearest_file):
+                break
+        else:
             raise UserError(f"the YOLO labels in {folder} need their class names: a data.yaml or a classes.txt")
-        (nearest_file, nearest), *others = found
-        for file, other in others:
-            differs = any(other.names.get(key, name).lower() != name.lower() for key, name in nearest.names.items())
-            if differs and file.is_relative_to(root.absolute()):
+        for file in candidates:  # those that are left; one outside the data set is no concern of it
+            other = cls._described_in(file) if file.is_relative_to(root.absolute()) else None
+            if other and any(other.names.get(key, name).lower() != name.lower() for key, name in nearest.names.items()):
                 raise UserError(
                     f"{nearest_file} and {file} name the classes differently; name the data.yaml, or keep one"
                 )
