@@ -28,6 +28,10 @@ _DAMAGED_FILE_ERRORS = (McapError, ZstdError, struct.error, ValueError, KeyError
 """MemoryError is among them because a damaged length inside a record makes the reader ask for that much memory."""
 
 
+class ForeignMcap(UserError):
+    """An MCAP file is another program's, and so no recording."""
+
+
 class RecordingWriter:
     """Writes a recording to a new file. It never overwrites an existing one."""
 
@@ -81,7 +85,7 @@ class Recording:
             try:
                 first = list(islice(StreamReader(file).records, 2))[-1]
                 if not (isinstance(first, records.Metadata) and first.name == _METADATA):
-                    raise UserError(f"{path} is an MCAP file, but drivewatch did not record it")
+                    raise ForeignMcap(f"{path} is an MCAP file, but drivewatch did not record it")
                 version, self.source = int(first.metadata["format_version"]), first.metadata["source"]
             except _DAMAGED_FILE_ERRORS as error:
                 raise UserError(f"{path} is not a readable MCAP file") from error

@@ -74,7 +74,6 @@ def test_labels_read_alike_however_they_were_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b"0,0.5\n", "must name the columns"),
         (b"frame,steering\n0,0,5\n", "line 2: more cells than columns"),
         (b"frame,steering\n0,left\n", "line 2: 'steering'"),
         (b"frame,steering\n0,nan\n", "line 2: 'steering'"),
@@ -87,6 +86,34 @@ def test_bad_labels_name_their_cause(tmp_path, content, cause):
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(UserError, match=cause):
         open_drive(write_video(tmp_path / "a.mp4", shades(3)))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"time,lat,lon,speed\n0,1,2,3\n",
+        b"0,0.5\n",
+        b"frame,id,x,y\n1,1,5,5\n1,2,6,6\n",
+        b"time;steering;shift\n0;0,1;D\n",
+        "Zeit,Temperatur °C\n0,1\n".encode("latin-1"),
+        "time\tlat\n".encode("utf-16"),
+        b"",
+    ],
+)
+def test_another_kind_of_csv_with_the_videos_name_does_not_block_it(tmp_path, content):
+    (tmp_path / "a.csv").write_bytes(content)
+    drive = open_drive(write_video(tmp_path / "a.mp4", shades(3)))
+    assert [sample.shift for sample in drive.samples()] == [None] * 3 and not drive.notes
+    assert "a.csv is not taken for its labels" in drive.remarks[0]
+
+
+@pytest.mark.parametrize("name", ["Take.CSV", "take.csv", "TAKE.Csv"])
+def test_labels_are_found_in_any_letter_case(tmp_path, name):
+    (tmp_path / name).write_text("frame,shift\n0,rain\n")
+    (tmp_path / "Take").mkdir()
+    (tmp_path / "Take" / "0.jpg").write_bytes(encode(shades(1)[0]))
+    for drive in (write_video(tmp_path / "Take.MP4", shades(3)), tmp_path / "Take"):
+        assert next(open_drive(drive).samples()).shift == ["rain"]
 
 
 def test_a_drive_named_twice_counts_once(tmp_path):

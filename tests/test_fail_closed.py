@@ -184,7 +184,7 @@ def test_status_0_needs_everything_in_a_folder_to_be_judged(tmp_path, calm):
     (tmp_path / "later").mkdir()
     night.rename(tmp_path / "later" / night.name)
     code, said = status(tmp_path)
-    assert code == 3 and "passed over later" in said
+    assert code == 3 and "night.MKV is not all clear" in said
     shutil.rmtree(tmp_path / "later")
     (tmp_path / "cover.jpg").unlink()
     for number, image in enumerate(calm):
@@ -218,7 +218,8 @@ def test_data_that_the_demuxer_passes_over_is_noted(tmp_path, calm):
     data = write_video(path := tmp_path / "live.mkv", calm, live="1").read_bytes()
     assert notes_on(path) == []
     path.write_bytes(data[: len(data) * 6 // 10])
-    assert "cut short" in notes_on(path)[0]
+    with pytest.raises(UserError, match="cut short"):
+        notes_on(path)
 
 
 def test_neither_a_change_of_rate_nor_an_avis_b_frames_is_a_gap(tmp_path, calm):

@@ -144,7 +144,7 @@ def test_newer_and_foreign_files_are_refused_by_name(tmp_path, monkeypatch):
         writer = Writer(file)
         writer.start("ros2")
         writer.finish()
-    for name, cause in (("newer.mcap", "newer drivewatch"), ("ros.mcap", "did not record it")):
+    for name, cause in (("newer.mcap", "newer drivewatch"), ("ros.mcap", "no messages of the types")):
         with pytest.raises(UserError, match=cause):
             open_drive(tmp_path / name)
 

@@ -12,8 +12,9 @@ from rosbags.typesys import Stores, get_typestore
 
 from compose_engine import private_host
 from drivewatch.images import encode
+from drivewatch.sensor_messages import speed_of
 from drivewatch_sim.ros2 import types
-from drivewatch_sim.ros2.source import _jpeg_of, _speed_of
+from drivewatch_sim.ros2.source import _jpeg_of
 from drivewatch_sim.ros2.topic_choice import camera_patterns, candidates
 from support import ROOT, decoded, eventually, need, observe
 
@@ -52,7 +53,7 @@ def test_the_wire_types_are_those_of_rosbags():
         ros("geometry_msgs/PoseWithCovariance", pose, np.ones(36)),
         ros("geometry_msgs/TwistWithCovariance", twist, np.ones(36)),
     )
-    assert _speed_of(as_ours(types.Odometry, ros("nav_msgs/Odometry", header, "car", *parts))) == 5
+    assert speed_of(as_ours(types.Odometry, ros("nav_msgs/Odometry", header, "car", *parts))) == 5
     status = types.DiagnosticStatus(2, "a", "bc", "def", [types.KeyValue("k", "v")])
     (read,) = STORE.deserialize_cdr(
         types.DiagnosticArray(ours, [status]).serialize(), "diagnostic_msgs/msg/DiagnosticArray"

@@ -49,6 +49,8 @@ class Drive(ABC):
         self.source = source
         self.notes: list[str] = []
         """What the latest pass over the samples found missing or had to skip."""
+        self.remarks: list[str] = []
+        """What was chosen or assumed in opening it. Unlike a note, a remark does not keep a drive from being clear."""
         self.noted_streams: dict[str, Stream] = {}
         """For each note that is about one stream, that stream."""
 

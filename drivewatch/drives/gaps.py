@@ -15,11 +15,12 @@ def is_gap(step: float, usual_step: float) -> bool:
     return step > GAP_STEPS * usual_step
 
 
-class VideoClock:
-    """Turns a video's timestamps into times that rise from 0, and notes where they jump."""
+class Clock:
+    """Turns a drive's timestamps into times that rise from 0, and notes where they jump."""
 
-    def __init__(self, fps: float) -> None:
-        self.steps_s = deque([1 / fps], maxlen=RECENT_STEPS)
+    def __init__(self, fps: float | None = None) -> None:
+        """Takes the frame rate if the drive states one. Otherwise its first step stands for the usual one."""
+        self.steps_s = deque([1 / fps] if fps else [], maxlen=RECENT_STEPS)
         self.start: float | None = None
         """The timestamp that stands for time 0."""
         self.time = 0.0
@@ -34,7 +35,10 @@ class VideoClock:
         if self.start is None:
             self.start = timestamp
             return 0.0
-        step_s, usual_s = timestamp - self.start - self.time, statistics.median_low(self.steps_s)
+        step_s = timestamp - self.start - self.time
+        if not self.steps_s:
+            self.steps_s.append(min(ALWAYS_A_GAP_S, abs(step_s) or ALWAYS_A_GAP_S))
+        usual_s = statistics.median_low(self.steps_s)
         if step_s < 0:
             self.start += step_s - usual_s
             if is_gap(-step_s, usual_s):  # a smaller step is a muxer's jitter
@@ -65,7 +69,7 @@ class VideoClock:
         return notes
 
 
-def numbering_notes(numbers: list[int]) -> list[str]:
+def numbering_notes(numbers: list[float]) -> list[str]:
     """Returns a note on the gaps in the rising numbers of a folder's file names, if there are any."""
     steps = [later - earlier for earlier, later in pairwise(numbers)]
     usual = statistics.median_low(steps) if steps else 0
@@ -73,6 +77,20 @@ def numbering_notes(numbers: list[int]) -> list[str]:
     if not gaps:
         return []
     return [f"gap: its images' numbers skip from {numbers[gaps[0]]} to {numbers[gaps[0] + 1]}{_and_more(len(gaps))}"]
+
+
+def session_times(stamps: list[float | None], fps: float) -> list[float]:
+    """Returns times from 0 for a log's timestamps. A pause between two recording sessions counts as one frame."""
+    times = [0.0]
+    for earlier, later in pairwise(stamps):
+        step = 0.0 if earlier is None or later is None else later - earlier
+        times.append(round(times[-1] + (step if 0 < step < 1 else 1 / fps), 6))
+    return times
+
+
+def assumed_rate(fps: float) -> str:
+    """Returns the remark on a drive that has no clock of its own."""
+    return f"it has no clock, so its frames are taken to be {fps:g} a second; --fps sets that"
 
 
 def _and_more(count: int) -> str:

@@ -1,6 +1,7 @@
 """The CSV of per-frame labels that may lie beside a video or an image folder."""
 
 import csv
+import re
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,6 +12,8 @@ from drivewatch.images import Image
 from drivewatch.messages import Frame
 
 FACTOR_PREFIX = "factor_"
+COLUMNS = ("steering", "speed_mps", "shift")
+_BLANK = ' ,;"\t\r\n\ufffd'
 
 
 class Row(BaseModel):
@@ -23,10 +26,22 @@ class Row(BaseModel):
     shift: str | None = None
     factors: dict[str, float] = {}
 
+    def overlaid(self, stated: "Row | None") -> "Row":
+        """Returns these measurements, with whatever the user's labels state in their place."""
+        return self.model_copy(update=stated.model_dump(exclude_none=True)) if stated else self
+
 
 def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
-    """Returns a CSV's rows by frame number, or no rows if there is no such file."""
+    """Returns a CSV's rows by frame number, or no rows if there is no such file, or it is another kind of log."""
     if not path.is_file():
+        return {}
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        # Without its zero bytes, the first row of a UTF-16 file can be read too.
+        first = next((text for line in file if (text := line.replace("\0", "")).strip(_BLANK)), "")
+    columns = {_column(name.strip(_BLANK)) for name in re.split("[,;\t]", first)}
+    if "frame" not in columns or not any(name in COLUMNS or name.startswith(FACTOR_PREFIX) for name in columns):
+        lacks = "steering, speed_mps, shift or factor_NAME" if "frame" in columns else "frame"
+        drive.remarks.append(f"{path.name} is not taken for its labels, since its first row has no column {lacks}")
         return {}
     try:
         rows = _parse_rows(path, path.read_text(encoding="utf-8-sig").splitlines(keepends=True))
@@ -41,12 +56,16 @@ def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
     return rows
 
 
+def _column(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
 def _parse_rows(path: Path, lines: list[str]) -> dict[int, Row]:
     # Spreadsheets separate by semicolons or tabs where the comma is the decimal mark.
     delimiter = max(",;\t", key=next((line for line in lines if line.strip()), "").count)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     filled = ([cell.strip() for cell in cells] for cells in reader if "".join(cells).strip())
-    header = ["_".join(name.lower().split()) for name in next(filled, [])]
+    header = [_column(name) for name in next(filled, [])]
     if "frame" not in header:
         raise UserError(f"{path}: the first row must name the columns, one of them 'frame'")
     if repeated := {name for name in header if name and header.count(name) > 1}:
@@ -71,9 +90,9 @@ def _parse_rows(path: Path, lines: list[str]) -> dict[int, Row]:
     return rows
 
 
-def labelled(image: Image, index: int, time: float, rows: dict[int, Row]) -> Sample:
+def labelled(image: Image, index: int, time: float, row: Row | None) -> Sample:
     """Returns the sample for an image, with its row of labels if it has one."""
-    row = rows.get(index) or Row(frame=index)
+    row = row or Row(frame=index)
     frame = Frame(run_id="replay", frame=index, time=time, captured=time, jpeg=b"", speed_mps=row.speed_mps)
     frame.applied_steering = frame.requested_steering = row.steering
     shift = None if row.shift is None else row.shift.lower().replace("+", " ").replace(",", " ").split()

@@ -1,78 +1,166 @@
 """Which drives a path stands for, and which files belong to a drive."""
 
+import os
 from collections import defaultdict
+from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 
 import av
-from natsort import natsorted, ns
+
+from drivewatch.camera_names import names_a_camera
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 VIDEO_SUFFIXES = {
     *(".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov"),
-    *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m", ".264", ".265"),
 }
-DRIVE_SUFFIXES = {*VIDEO_SUFFIXES, ".mcap"}
+BAG_SUFFIXES = {".bag", ".db3", ".mcap"}
+DRIVE_SUFFIXES = VIDEO_SUFFIXES | BAG_SUFFIXES
 TRIED_PER_SUFFIX = 5
 TEXT_FORMATS = ("tty", "bin", "adf", "idf", "xbin")
 """FFmpeg takes text files for animations of a terminal."""
 UDACITY_LOG = "driving_log.csv"
+ROUTE_FOLDERS = {"anno", "measurements", "oxts"}
+"""Subfolders that hold a route's speed and steering, beside its cameras."""
 
 
-def files_in(folder: Path, suffixes: set[str]) -> list[Path]:
-    """Returns the folder's files with these suffixes, in natural order and without the hidden ones."""
-    files = (file for file in folder.iterdir() if file.suffix.lower() in suffixes and file.name[0] != ".")
-    return natsorted(files, key=lambda file: file.name, alg=ns.IGNORECASE)
+def _entries(folder: Path) -> list[os.DirEntry[str]]:
+    with os.scandir(folder) as entries:
+        return sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name)
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """Returns the folder's files with these suffixes, without the hidden ones."""
+    named = (entry for entry in _entries(folder) if "." + entry.name.rpartition(".")[2].lower() in suffixes)
+    return [folder / entry.name for entry in named if "." in entry.name and not entry.is_dir()]
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [folder / entry.name for entry in _entries(folder) if entry.is_dir()]
+
+
+def in_any_case(path: Path) -> Path:
+    """Returns the file of this name in any letter case, or the path itself if there is none."""
+    if path.exists() or not path.parent.is_dir():
+        return path
+    return next(
+        (path.parent / each.name for each in _entries(path.parent) if each.name.lower() == path.name.lower()), path
+    )
 
 
 def labels_path(drive: Path) -> Path:
-    """Returns the path where the labels of a video or an image folder are, if it has any."""
-    return Path(f"{drive.resolve()}.csv") if drive.is_dir() else drive.with_suffix(".csv")
+    """Returns the path where the labels of a drive are, if it has any."""
+    return in_any_case(Path(f"{drive.resolve()}.csv") if drive.is_dir() else drive.with_suffix(".csv"))
+
+
+def udacity_log(folder: Path) -> Path | None:
+    log = in_any_case(folder / UDACITY_LOG)
+    return log if log.is_file() else None
+
+
+def is_tub(folder: Path) -> bool:
+    """Says whether a folder is a DonkeyCar tub, of either version."""
+    return any(folder.glob("*.catalog")) or ((folder / "meta.json").is_file() and any(folder.glob("record_*.json")))
+
+
+def is_bag_folder(folder: Path) -> bool:
+    """Says whether a folder is a ROS 2 bag."""
+    return (folder / "metadata.yaml").is_file() and bool(files_in(folder, {".db3", ".mcap", ".zstd"}))
+
+
+def camera_folders(folder: Path, depth: int = 2) -> dict[str, Path]:
+    """Returns the subfolders of a route that hold its cameras' images, by name. A folder of drives has none."""
+    subfolders = _subfolders(folder)
+    is_route = any(each.name.lower() in ROUTE_FOLDERS for each in subfolders)
+    cameras: dict[str, Path] = {}
+    others = 0
+    for each in subfolders:
+        if not (is_route or names_a_camera(each.name)):
+            others += _holds_footage(each)
+        elif files_in(each, IMAGE_SUFFIXES):
+            cameras[each.name] = each
+        elif (each / "data").is_dir() and files_in(each / "data", IMAGE_SUFFIXES):
+            cameras[each.name] = each / "data"
+        elif depth > 1:
+            cameras |= {f"{each.name}/{name}": inner for name, inner in camera_folders(each, depth - 1).items()}
+    if not subfolders or len(cameras) < others:
+        return {}
+    if not cameras and [each.name for each in subfolders] == ["data"] and (folder / "timestamps.txt").is_file():
+        return {"data": folder / "data"}
+    return cameras
 
 
 def files_read_for(drive: Path) -> list[Path]:
     """Returns the drive, and every file that is or would be read as a part of it, apart from its images."""
-    return [drive, labels_path(drive), drive / UDACITY_LOG] if drive.exists() else [drive]
+    if not drive.is_dir():
+        return [drive, labels_path(drive)] if drive.exists() else [drive]
+    records = [*drive.glob("*.json"), *(file for name in ROUTE_FOLDERS for file in (drive / name).glob("*.json"))]
+    if not (is_tub(drive) or camera_folders(drive)):
+        records = []
+    return [drive, labels_path(drive), udacity_log(drive) or drive / UDACITY_LOG, *records]
 
 
-def _drives_in(path: Path) -> list[Path]:
-    """Returns the recordings and videos that a folder stands for.
+def _is_one_drive(folder: Path) -> bool:
+    """Says whether a folder is a drive by its layout, so that all in it belongs to that drive."""
+    return bool(udacity_log(folder)) or is_tub(folder) or is_bag_folder(folder)
 
-    Up to one image for each of them, and one more, count as cover images. With more images than that, the videos are
-    left out.
+
+def _drives_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Yields the drives that a folder stands for, which may be itself.
+
+    Up to one image for each drive in it, and one more, count as cover images. With more, it is a drive of images.
     """
-    if not path.is_dir() or (path / UDACITY_LOG).is_file():
-        return []
-    files = files_in(path, DRIVE_SUFFIXES)
-    if len(files_in(path, IMAGE_SUFFIXES)) > len(files) + 1:
-        files = [file for file in files if file.suffix.lower() == ".mcap"]
-    return sorted(files)
+    if folder.resolve() in seen:  # links may go round in a circle
+        return
+    seen.add(folder.resolve())
+    if _is_one_drive(folder):
+        yield folder
+        return
+    files, images = files_in(folder, DRIVE_SUFFIXES), files_in(folder, IMAGE_SUFFIXES)
+    cameras = camera_folders(folder)
+    inner = [] if cameras else [each for each in _subfolders(folder) if _holds_footage(each)]
+    has_covers = (files or inner) and len(images) <= len(files) + len(inner) + 1
+    if cameras or (images and not has_covers):
+        bags = [file for file in files if file.suffix.lower() in BAG_SUFFIXES]
+        yield from bags if bags and not cameras else [folder, *(files if cameras else ())]
+        return
+    yield from files
+    for each in inner:
+        yield from _drives_in(each, seen)
 
 
 def drive_paths(paths: list[Path]) -> list[Path]:
     """Returns the paths of the drives that these paths stand for.
 
-    A folder of recordings or videos stands for all of them. A drive named twice counts once.
+    A folder of drives of any kind stands for all of them, at any depth. A drive named twice counts once.
     """
     found: dict[Path, Path] = {}
     for path in paths:
-        for each in _drives_in(path) or [path]:
+        for each in (list(_drives_in(path, set())) if path.is_dir() else []) or [path]:
             found.setdefault(each.resolve(), each)
     return list(found.values())
 
 
 def passed_over(paths: list[Path]) -> list[str]:
     """Returns notes on the footage in these folders that belongs to none of their drives."""
-    taken, notes = {each.resolve() for each in [*paths, *drive_paths(paths)]}, []
-    for folder in paths:
-        if not folder.is_dir() or (folder / UDACITY_LOG).is_file():
+    drives = drive_paths(paths)
+    taken = {each.resolve() for each in drives}
+    # Every folder from a given one down to its drives has been looked into.
+    folders = {each: None for each in paths if each.is_dir()}
+    for drive in drives:
+        folders |= {each: None for each in (drive, *drive.parents) if each.is_dir() and folders.keys() & each.parents}
+    reached, notes = taken | {each.resolve() for each in folders}, []
+    for folder in folders:
+        if _is_one_drive(folder):
             continue
-        subfolders = [each for each in sorted(folder.iterdir()) if each.is_dir() and _holds_footage(each)]
-        left = [each.name for each in [*files_in(folder, DRIVE_SUFFIXES), *subfolders] if each.resolve() not in taken]
-        left += [each.name for each in _other_videos(folder) if each.resolve() not in taken]
-        drives, images = _drives_in(folder), files_in(folder, IMAGE_SUFFIXES)
-        if drives and len(images) > len(drives) + 1:
-            left.append(f"{len(images)} images")
+        cameras = {each.relative_to(folder).parts[0] for each in camera_folders(folder).values()}
+        inner = [each for each in _subfolders(folder) if each.name not in cameras and _holds_footage(each)]
+        found = [*files_in(folder, DRIVE_SUFFIXES), *inner, *_other_videos(folder)]
+        left = [each.name for each in found if each.resolve() not in reached]
+        images = len(files_in(folder, IMAGE_SUFFIXES))
+        if folder.resolve() not in taken and images > len(found) + 1:
+            left.append(f"{images} images")
         if left:
             more = f" and {len(left) - 3} more" if len(left) > 3 else ""
             notes.append(f"{folder}: passed over {', '.join(left[:3])}{more}; name each drive to have it judged")
@@ -81,16 +169,17 @@ def passed_over(paths: list[Path]) -> list[str]:
 
 def _holds_footage(folder: Path) -> bool:
     """Says whether a folder holds drives or images. A bundle does not count, although it has one image."""
-    if folder.name[0] == "." or (folder / "manifest.json").is_file():
+    if (folder / "manifest.json").is_file() and (folder / "scene.onnx").is_file():
         return False
-    return any(file.suffix.lower() in DRIVE_SUFFIXES | IMAGE_SUFFIXES for file in folder.rglob("*"))
+    suffixes = DRIVE_SUFFIXES | IMAGE_SUFFIXES | {".zstd"}
+    return any(file.suffix.lower() in suffixes and file.name[0] != "." for file in folder.rglob("*"))
 
 
 def _other_videos(folder: Path) -> list[Path]:
     """Returns the folder's videos that have an unusual suffix, or none. Only a few files of each suffix are tried."""
     by_suffix: dict[str, list[Path]] = defaultdict(list)
-    for file in sorted(folder.iterdir()):
-        if file.suffix.lower() not in DRIVE_SUFFIXES | IMAGE_SUFFIXES and file.name[0] != "." and file.is_file():
+    for file in (folder / entry.name for entry in _entries(folder) if entry.is_file()):
+        if file.suffix.lower() not in DRIVE_SUFFIXES | IMAGE_SUFFIXES:
             by_suffix[file.suffix.lower()].append(file)
     return [file for files in by_suffix.values() for file in files[:TRIED_PER_SUFFIX] if _is_video(file)]
 

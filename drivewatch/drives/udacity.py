@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from drivewatch.drives.folder import ImageFilesDrive
+from drivewatch.drives.gaps import assumed_rate, session_times
 from drivewatch.drives.labels import Row
-from drivewatch.drives.paths import UDACITY_LOG
 from drivewatch.errors import UserError, explain
 
 MPS_PER_MPH = 0.44704
@@ -65,8 +65,7 @@ def _read_lines(log: Path) -> Iterator[_Line]:
 class UdacityDrive(ImageFilesDrive):
     """Reads the centre camera's images of a Udacity log, with their steering and speed."""
 
-    def __init__(self, path: Path, fps: float) -> None:
-        log = path / UDACITY_LOG if path.is_dir() else path
+    def __init__(self, path: Path, log: Path, fps: float) -> None:
         lines = list(_read_lines(log))
         if not lines:
             raise UserError(f"{log} names no images, so it is no Udacity log; for labels, name the video they are for")
@@ -74,23 +73,16 @@ class UdacityDrive(ImageFilesDrive):
             file.name.lower(): file for pattern in ("*/*", "*") for file in sorted(log.parent.glob(pattern))
         }
         files = [files_by_name.get(line.image.lower(), log.parent / "IMG" / line.image) for line in lines]
-        super().__init__(path, files, _frame_times([line.image for line in lines], fps))
+        stamps = [_stamp_in(line.image) for line in lines]
+        super().__init__(path, files, session_times(stamps, fps))
         self.rows = {line.row.frame: line.row for line in lines}
+        if all(stamp is None for stamp in stamps):
+            self.remarks.append(assumed_rate(fps))
 
 
-def _frame_times(names: list[str], fps: float) -> list[float]:
-    """Returns the frames' times, from the timestamps in their file names.
-
-    A pause between two recording sessions counts as one frame.
-    """
-    times: list[float] = []
-    previous_stamp = None
-    for name in names:
-        stamp = None
-        if found := _STAMP.search(name):
-            with suppress(ValueError):
-                stamp = datetime.strptime(found[0], "%Y_%m_%d_%H_%M_%S_%f")
-        step = (stamp - previous_stamp).total_seconds() if stamp and previous_stamp else 0.0
-        times.append(round(times[-1] + (step if 0 < step < 1 else 1 / fps), 6) if times else 0.0)
-        previous_stamp = stamp
-    return times
+def _stamp_in(name: str) -> float | None:
+    """Returns the time in an image's name, in seconds."""
+    if found := _STAMP.search(name):
+        with suppress(ValueError):
+            return (datetime.strptime(found[0], "%Y_%m_%d_%H_%M_%S_%f") - datetime(2000, 1, 1)).total_seconds()
+    return None

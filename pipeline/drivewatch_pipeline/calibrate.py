@@ -60,6 +60,6 @@ def calibrate_bundle(
         calibrated = recalibrate_steering(calibrated, steered, rates.budget_per_hour)
     save_bundle(calibrated, out, replace, objects_from=folder)
     for each in footage:
-        for note in each.drive.notes:
+        for note in (*each.drive.remarks, *each.drive.notes):
             log.warning("%s: %s", each.drive.path, note)
     return Calibrated(calibrated.manifest, accepted)

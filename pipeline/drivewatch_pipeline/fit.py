@@ -106,7 +106,7 @@ def fit_bundle(
     )
     save_bundle(Bundle(manifest, files | scene.files), out, replace)
     for drive in all_drives:
-        for note in drive.notes:
+        for note in (*drive.remarks, *drive.notes):
             log.warning("%s: %s", drive.path, note)
     return manifest
 

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import re
 import signal
 import sys
 from collections.abc import Callable
@@ -20,8 +21,17 @@ Config = Annotated[
 Seconds = Annotated[float | None, Option(min=0, help="End after this much simulation time.")]
 Record = Annotated[Path | None, Option(help="Record the run to this new .mcap file.")]
 BundleFolder = Annotated[Path | None, Option(help="A bundle's folder, instead of the one that the settings name.")]
-Fps = Annotated[float, Option(min=1, max=240, help="The frame rate of image folders.")]
-Camera = Annotated[str, Option(help="Of a recording with several cameras, take this one.", show_default=False)]
+Fps = Annotated[
+    float, Option(min=1, max=240, help="The frame rate of a drive without a clock, such as a folder of images.")
+]
+Camera = Annotated[
+    str,
+    Option(
+        help="Of several cameras, take this one: its name, topic, subfolder or series of files.", show_default=False
+    ),
+]
+ALARM_STATUS = 3
+Around = Annotated[float | None, Option(min=0, max=60, help="Keep this many seconds before and after each alarm.")]
 MOST_SEED, MOST_STEPS = 2**31 - 1, 10_000_000
 Seed = Annotated[int, Option(min=0, max=MOST_SEED)]
 Report = Annotated[Path | None, Option(help="Write one self-contained .html page here.")]
@@ -48,8 +58,13 @@ class StrictCommand(TyperCommand):
 
 def bundle_override(bundle: Path | None, camera: str) -> dict[str, Any]:
     """Returns the changes to the settings that make `--bundle` judge, also in place of that camera's own bundle."""
+    from drivewatch.messages import NAME_PATTERN
+
     folder = bundle and str(bundle.absolute())
-    return {"bundle": folder, "cameras": {camera: {"bundle": folder}} if camera and folder else None}
+    return {
+        "bundle": folder,
+        "cameras": {camera: {"bundle": folder}} if folder and re.match(NAME_PATTERN, camera) else None,
+    }
 
 
 def end_on_sigterm() -> None:

@@ -6,20 +6,19 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from cyclonedds.core import InstanceState, ReadCondition, SampleState, ViewState, WaitSet
 from cyclonedds.util import duration
 
-from drivewatch.images import CHANNEL_DEPTHS, Channels, check_size, decode, encode, to_bgr
+from drivewatch.images import encode
 from drivewatch.messages import Frame, Stream
+from drivewatch.sensor_messages import image_of, speed_of
 from drivewatch.settings import Settings
 from drivewatch_sim.ros2.participant import Participant, type_name
 from drivewatch_sim.ros2.topic_choice import camera_patterns, candidates, speed_patterns
-from drivewatch_sim.ros2.types import IMAGE_TYPES, SPEED_TYPES, CompressedImage, Float32, Float64, Odometry, RawImage
+from drivewatch_sim.ros2.types import IMAGE_TYPES, SPEED_TYPES, CompressedImage, RawImage
 from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 
 log = logging.getLogger(__name__)
-ENCODINGS: dict[str, Channels] = {"bgra8": "bgra", "bgr8": "bgr", "rgba8": "rgba", "rgb8": "rgb", "mono8": "grey"}
 IMAGE_WAIT_S = 0.05
 DISCOVERY_EVERY_S = 0.5
 SPEED_FRESH_S = 2.0
@@ -87,7 +86,7 @@ class Ros2Source(Simulator):
             self._discover()
         self.waitset.wait(duration(seconds=IMAGE_WAIT_S))
         for vehicle, speedometer in self.speedometers.items():
-            if (message := speedometer.take()) and math.isfinite(speed := _speed_of(message)):
+            if (message := speedometer.take()) and math.isfinite(speed := speed_of(message)):
                 self.speeds[vehicle] = speed, time.monotonic()
         frames = [self._frame(stream, message) for stream, camera in self.cameras.items() if (message := camera.take())]
         self.problem = "; ".join(camera.problem for camera in self.cameras.values() if camera.problem)
@@ -147,24 +146,8 @@ class Ros2Source(Simulator):
         )
 
 
-def _speed_of(message: Any) -> float:
-    if isinstance(message, Float32 | Float64):
-        return float(message.data)
-    velocity = (message.twist.twist if isinstance(message, Odometry) else message.twist).linear
-    return math.hypot(velocity.x, velocity.y, velocity.z)
-
-
 def _jpeg_of(message: RawImage | CompressedImage) -> bytes:
     """Returns a message's image as a JPEG. Raises ValueError if it has none that can be read."""
-    data = bytes(message.data)
-    if isinstance(message, CompressedImage):
-        return data if data.startswith(b"\xff\xd8") else encode(decode(data))
-    if message.encoding not in ENCODINGS:
-        raise ValueError(f"its encoding is '{message.encoding[:40]}', and must be one of {', '.join(ENCODINGS)}")
-    channels, (width, height) = ENCODINGS[message.encoding], (message.width, message.height)
-    check_size((width, height))
-    row_bytes = width * math.prod(CHANNEL_DEPTHS[channels])
-    if not 0 < row_bytes <= message.step or not 0 < height * message.step <= len(data):
-        raise ValueError("its data does not match its size")
-    rows = np.frombuffer(data, np.uint8, height * message.step).reshape(height, message.step)
-    return encode(to_bgr(rows[:, :row_bytes].reshape(height, width, *CHANNEL_DEPTHS[channels]), channels))
+    if isinstance(message, CompressedImage) and (data := bytes(message.data)).startswith(b"\xff\xd8"):
+        return data
+    return encode(image_of(message))

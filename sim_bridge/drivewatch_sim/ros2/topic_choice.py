@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
+from drivewatch.camera_names import is_colour
 from drivewatch.settings import Settings
-
-NOT_COLOUR = ("depth", "semantic", "instance", "segmentation", "dvs", "normals", "optical")
-"""Words in the topics of CARLA's other cameras, which publish the same message type."""
 
 
 def camera_patterns(settings: Settings, vehicle: str, camera: str) -> list[str]:
@@ -39,7 +37,7 @@ def candidates(patterns: Sequence[str], topics: Iterable[str]) -> list[str]:
     """Returns the topics that match the first pattern that any matches."""
     for pattern in patterns:
         found = {topic for topic in topics if fnmatchcase(topic, pattern)}
-        found = {topic for topic in found if topic == pattern or not any(word in topic for word in NOT_COLOUR)}
+        found = {topic for topic in found if topic == pattern or is_colour(topic)}
         if found:
             return sorted(found)
     return []
