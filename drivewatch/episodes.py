@@ -25,6 +25,11 @@ class Episode:
     reasons: Counter[str] = field(default_factory=Counter)
     """How many of its assessments gave each reason, or each problem."""
 
+    @property
+    def duration_s(self) -> float:
+        """Returns the time from its start to the assessment that ended it, or else to its last."""
+        return (self.end_s if self.ended_s is None else self.ended_s) - self.start_s
+
 
 class EpisodeTracker:
     """Follows the episodes of any number of monitors and streams."""

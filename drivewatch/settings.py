@@ -237,6 +237,7 @@ class RecordingSettings(Table):
 
     path: str
     max_mb: PositiveFloat
+    around_s: float = Field(ge=0, le=60)
 
 
 class CollectSettings(Table):

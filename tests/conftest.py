@@ -1,14 +1,16 @@
 import os
+import shutil
 import signal
 import tarfile
 
 import cv2
 import pytest
 from hypothesis import settings
+from playwright.sync_api import expect, sync_playwright
 
 from drivewatch.bundle import load_bundle
 from drivewatch.settings import load_settings
-from support import ROOT, Run, free_addresses, write_config
+from support import PATIENCE_S, ROOT, Run, free_addresses, need, write_config
 
 for name in ("CARLA_HOST", "CARLA_PORT", "DRIVEWATCH_CONFIG"):  # a test must never reach the user's own set-up
     os.environ.pop(name, None)
@@ -78,3 +80,17 @@ def start(tmp_path):
     yield start
     for run in runs:
         run.end()
+
+
+@pytest.fixture
+def page():
+    expect.set_options(timeout=1000 * PATIENCE_S)
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    need(chromium, "Chromium on the PATH")
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+        page = browser.new_page(viewport={"width": 1400, "height": 900})
+        page.errors, page.fetched = [], []
+        page.on("pageerror", lambda error: page.errors.append(error))
+        page.on("request", lambda request: page.fetched.append(request.url))
+        yield page
+        assert page.errors == []

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from drivewatch.bundle import Bundle, load_bundle
+from drivewatch.bundle import load_bundle
 from drivewatch.drives import Drive, Sample, open_drives
 from drivewatch.errors import UserError
 from drivewatch.manifest import FROZEN, UNKNOWN
@@ -12,7 +12,8 @@ from drivewatch.messages import MonitorVerdict
 from drivewatch.settings import Settings
 from drivewatch.topics import SCENE_MONITOR
 from drivewatch_evaluation.lane_keeping import LaneKeeping
-from drivewatch_evaluation.reports.drive_report import DriveReport, ReportBuilder
+from drivewatch_evaluation.reports.builder import ReportBuilder
+from drivewatch_evaluation.reports.drive_report import DriveReport
 from drivewatch_evaluation.safety.plan import NOMINAL, Planned
 from drivewatch_evaluation.safety.trials import Outcome, Trial, finish_trial
 from drivewatch_evaluation.scoring import Case, score_case
@@ -40,15 +41,13 @@ def _judge(settings: Settings, samples: Iterable[Sample]) -> Judged:
     return ((sample, verdict) for sample in samples for verdict in runner.verdicts(sample))
 
 
-def _score(name: str, bundle: Bundle, judged: Judged, illustrated: bool) -> Result:
-    builder = ReportBuilder(name, bundle, illustrated)
-
+def _score(builder: ReportBuilder, judged: Judged) -> Result:
     def labelled() -> Iterator[tuple[list[str], MonitorVerdict]]:
         for sample, verdict in judged:
             builder.note(sample, verdict)
             yield sample.shift or [], verdict
 
-    return Result(score_case(name, labelled()), builder.report)
+    return Result(score_case(builder.report.name, labelled()), builder.report)
 
 
 def drive_cases(settings: Settings, path: Path, name: str, nominal: bool, illustrated: bool) -> list[Result]:
@@ -61,7 +60,10 @@ def drive_cases(settings: Settings, path: Path, name: str, nominal: bool, illust
 
 
 def _drive_case(settings: Settings, opened: Drive, name: str, nominal: bool, illustrated: bool) -> Result:
-    bundle = bundle_for(opened, settings)
+    first = first_sample(opened)
+    bundle = bundle_for(opened, settings, first)
+    builder = ReportBuilder(name, bundle, settings.bundle_path, illustrated)
+    builder.read_from(opened, name, first.header.stream, settings.source.camera, settings.camera.fps)
 
     def samples() -> Iterator[Sample]:
         for sample in opened.samples():
@@ -72,12 +74,15 @@ def _drive_case(settings: Settings, opened: Drive, name: str, nominal: bool, ill
                 )
             yield sample
 
-    result = _score(name, bundle, _judge(settings, samples()), illustrated)
+    result = _score(builder, _judge(settings, samples()))
+    result.report.notes = opened.notes
     labels = {label for shift in result.case.shifts for label in shift.expected}
     unknown = sorted(labels - bundle.manifest.scene.factors - {FROZEN, UNKNOWN})
-    result.case.notes = opened.notes + [
-        f"the bundle has no reason '{label}', so it cannot name it" for label in unknown
-    ]
+    result.case.notes = (
+        opened.remarks
+        + opened.notes
+        + [f"the bundle has no reason '{label}', so it cannot name it" for label in unknown]
+    )
     return result
 
 
@@ -85,7 +90,8 @@ def scenario_case(settings: Settings, name: str, scenario: Scenario, illustrated
     """Scores a scenario. The autopilot steers, so that the car keeps to the road even if DAVE-II is blinded."""
     observations = autopilot_drive(EmbeddedWorld(scenario, settings.camera))
     samples = (Sample(each.frame, shift=each.truth.shift) for each in observations if each.truth)
-    return _score(name, load_bundle(settings.bundle_path), _judge(settings, samples), illustrated)
+    builder = ReportBuilder(name, load_bundle(settings.bundle_path), settings.bundle_path, illustrated)
+    return _score(builder, _judge(settings, samples))
 
 
 def nominal_case(settings: Settings, scenario: Scenario, as_trial: bool, illustrated: bool) -> Result:
@@ -103,5 +109,6 @@ def nominal_case(settings: Settings, scenario: Scenario, as_trial: bool, illustr
             keeping.note(tick.truth, settings.camera.fps)
             yield Sample(tick.frame, shift=tick.truth.shift), tick.verdict
 
-    result = replace(_score(name, bundle, judged(), illustrated), lane_keeping=keeping)
+    builder = ReportBuilder(name, bundle, settings.bundle_path, illustrated)
+    result = replace(_score(builder, judged()), lane_keeping=keeping)
     return replace(result, trial=finish_trial(settings, Planned(NOMINAL, scenario), off)) if as_trial else result

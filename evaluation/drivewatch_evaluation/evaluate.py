@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -17,20 +18,22 @@ from drivewatch.topics import OBJECT_MONITOR
 from drivewatch_controller.steering import require_controller
 from drivewatch_evaluation import scoring
 from drivewatch_evaluation.cases import Result, drive_cases, nominal_case, scenario_case
+from drivewatch_evaluation.findings import findings_of
+from drivewatch_evaluation.gates import check_gates, failed_gates
 from drivewatch_evaluation.lane_keeping import LaneKeeping
 from drivewatch_evaluation.objects.alarms import ObjectAlarms, object_case
 from drivewatch_evaluation.replay import check_outputs
+from drivewatch_evaluation.reports.builder import as_typed
+from drivewatch_evaluation.reports.triage import RankedDrive, worst_first
 from drivewatch_evaluation.results import Evaluation
 from drivewatch_evaluation.safety import totals
 from drivewatch_evaluation.safety.plan import Planned, plan
 from drivewatch_evaluation.safety.trials import run_trial
-from drivewatch_evaluation.tables import describe
-from drivewatch_evaluation.text import as_text
 from drivewatch_pipeline.lockstep import monitor_specs
 from drivewatch_pipeline.outputs import PathLike
 from drivewatch_pipeline.policy_check import check_reasons
 from drivewatch_pipeline.sources import simulator_bundle
-from drivewatch_pipeline.workers import workers_at
+from drivewatch_pipeline.workers import Workers, workers_at
 from drivewatch_sim.scenario import Scenario, load_scenario, nominal_scenario, shipped_scenarios
 
 log = logging.getLogger(__name__)
@@ -39,6 +42,22 @@ MOST_TRIALS = 10_000
 FIRST_LAYOUT = 10_000
 Jobs = dict[str, Callable[[bool], Result | list[Result]]]
 """Jobs by the name of their case. Each takes whether to illustrate its report."""
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What a bundle is to be evaluated on."""
+
+    drives: list[Path]
+    scenarios: list[str]
+    nominal: bool
+    nominal_hours: float
+    safety: int
+    closed_loop: bool
+    objects: bool
+    seed: int
+    camera: str
+    fps: float
 
 
 def evaluate(
@@ -51,6 +70,9 @@ def evaluate(
     closed_loop: bool = False,
     objects: bool = False,
     seed: int = FIRST_LAYOUT,
+    against: PathLike | None = None,
+    least_f1: float | None = None,
+    most_false_alarms_per_hour: float | None = None,
     camera: str = "",
     fps: float = DEFAULT_FPS,
     report: PathLike | None = None,
@@ -74,46 +96,79 @@ def evaluate(
         raise UserError("--closed-loop drives scenarios: name some, and no recorded drives")
     if objects and (drives or not (scenarios or nominal_hours)):
         raise UserError("--objects takes scenarios or --nominal-hours; for labelled images, use `objects evaluate`")
+    check_gates(least_f1, most_false_alarms_per_hour)
     check_outputs(drives, settings, page, None, replace)
     settings = settings.for_one_camera(camera or settings.main_camera)
-    for_drives = settings.model_copy(deep=True)
-    for_drives.source.camera, for_drives.camera.fps = camera, check_fps(fps)
-    simulates = scenarios or nominal_hours or safety
+    paths, notes = drive_paths(drives), passed_over(drives)
+    request = _Request(paths, scenarios, nominal, nominal_hours, safety, closed_loop, objects, seed, camera, fps)
+    bundle = _checked_bundle(settings, request)
+    if against:
+        other_settings = settings.model_copy(update={"bundle": str(Path(against).absolute())}, deep=True)
+        other_bundle = _checked_bundle(other_settings, request)
+    for note in notes:
+        log.warning("%s", note)
+
+    with workers_at(cluster, track) as workers:
+        evaluation, ranked = _measure(settings, bundle, request, workers, illustrated=page is not None)
+        if against:
+            evaluation.against, _ = _measure(other_settings, other_bundle, request, workers, illustrated=False)
+            only_its = [each for each in evaluation.against.failures if each not in evaluation.failures]
+            evaluation.failures += [f"with {against}: {each}" for each in only_its]
+    evaluation.failed_gates = failed_gates(evaluation.alarms, least_f1, most_false_alarms_per_hour)
+    if page:
+        from drivewatch_evaluation.reports.page import write_page
+
+        write_page(page, ranked, notes, evaluation)
+    return evaluation
+
+
+def _checked_bundle(settings: Settings, request: _Request) -> Bundle:
+    """Returns the settings' bundle, after checking that it has all that the request needs."""
+    simulates = request.scenarios or request.nominal_hours or request.safety
     bundle = simulator_bundle(settings, "embedded") if simulates else load_bundle(settings.bundle_path)
-    if (safety or closed_loop) and not settings.controller.is_users:
-        require_controller(bundle)
-    if safety or closed_loop:
+    if request.safety or request.closed_loop:
+        if not settings.controller.is_users:
+            require_controller(bundle)
         check_reasons(settings)  # a drive with the supervisor off would not notice a mistyped one
         if not settings.supervisor.enabled:
             log.warning("The trial drives with the supervisor off and on, whatever `supervisor.enabled` says.")
-    if objects and not (has_objects(settings.bundle_path) and monitor_specs(settings, [OBJECT_MONITOR])):
+    if request.objects and not (has_objects(settings.bundle_path) and monitor_specs(settings, [OBJECT_MONITOR])):
         raise UserError("--objects needs a bundle with an object detector, and settings that run the object checker")
-    for note in passed_over(drives):
-        log.warning("%s", note)
+    for name in request.scenarios:
+        _finite_scenario(name, bundle)
+    return bundle
 
-    nominal_drives = _nominal_drives(settings, nominal_hours, seed)
-    nominal_jobs: Jobs = {
-        f"nominal drive {n}": partial(nominal_case, settings, each, safety > 0) for n, each in enumerate(nominal_drives)
-    }
-    loaded = {name: _finite_scenario(name, bundle) for name in scenarios}
+
+def _measure(
+    settings: Settings, bundle: Bundle, request: _Request, workers: Workers, illustrated: bool
+) -> tuple[Evaluation, list[RankedDrive]]:
+    """Returns one bundle's figures, and its cases, worst first."""
+    for_drives = settings.model_copy(deep=True)
+    for_drives.source.camera, for_drives.camera.fps = request.camera, check_fps(request.fps)
+    nominal_drives = _nominal_drives(settings, request.nominal_hours, request.seed)
+    loaded = {name: _finite_scenario(name, bundle) for name in request.scenarios}
     jobs: Jobs = {
-        str(path): partial(drive_cases, for_drives, path.absolute(), str(path), nominal) for path in drive_paths(drives)
+        str(path): partial(drive_cases, for_drives, path.absolute(), str(path), request.nominal)
+        for path in request.drives
     }
-    planned = plan(settings, safety, seed + len(nominal_jobs))
-    if closed_loop:
+    planned = plan(settings, request.safety, request.seed + len(nominal_drives))
+    if request.closed_loop:
         planned += [Planned(f"scenario {name}", scenario) for name, scenario in loaded.items()]
     else:
         jobs |= {name: partial(scenario_case, settings, name, scenario) for name, scenario in loaded.items()}
-    jobs |= nominal_jobs
-    with workers_at(cluster, track) as workers:
-        outcomes = workers.attempt([partial(job, page is not None) for job in jobs.values()], "Judging drives")
-        driven = workers.run([partial(run_trial, settings, each) for each in planned], "Safety scenarios")
-        with_objects = [*loaded.values(), *nominal_drives] if objects else []
-        checked = workers.run([partial(object_case, settings, each) for each in with_objects], "Checking objects")
+    for number, scenario in enumerate(nominal_drives):
+        jobs[f"nominal drive {number}"] = partial(nominal_case, settings, scenario, request.safety > 0)
+    outcomes = workers.attempt([partial(job, illustrated) for job in jobs.values()], "Judging drives")
+    driven = workers.run([partial(run_trial, settings, each) for each in planned], "Safety scenarios")
+    with_objects = [*loaded.values(), *nominal_drives] if request.objects else []
+    checked = workers.run([partial(object_case, settings, each) for each in with_objects], "Checking objects")
 
     results: list[Result] = []
-    for outcome in outcomes:
-        if not isinstance(outcome, UserError):
+    failures: dict[str, str] = {}
+    for name, outcome in zip(jobs, outcomes, strict=True):
+        if isinstance(outcome, UserError):
+            failures[name] = outcome.naming(name)
+        else:
             results += outcome if isinstance(outcome, list) else [outcome]
     lane_keepings = [result.lane_keeping for result in results if result.lane_keeping]
     driven += [result.trial for result in results if result.trial]
@@ -125,13 +180,12 @@ def evaluate(
         lane_keeping=LaneKeeping.total(lane_keepings) if lane_keepings else None,
         safety=totals.total(driven) if driven else None,
         objects=ObjectAlarms.total(checked) if checked else None,
-        failures=[each.naming(name) for name, each in zip(jobs, outcomes, strict=True) if isinstance(each, UserError)],
+        failures=list(failures.values()),
+        bundle=as_typed(settings.bundle_path),
     )
-    if page and (text := as_text(describe(evaluation))):
-        from drivewatch_evaluation.reports.page import write_page  # matplotlib is slow to import
-
-        write_page(page, "drivewatch evaluate", [result.report for result in results], evaluation.failures, text)
-    return evaluation
+    return evaluation, worst_first(
+        [RankedDrive(each.report, findings=findings_of(each.case)) for each in results], failures
+    )
 
 
 def _finite_scenario(name: str, bundle: Bundle) -> Scenario:

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from drivewatch.manifest import OOD_DETECTOR
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch.settings import Settings
 from drivewatch_evaluation.cases import scenario_case
-from drivewatch_evaluation.reports.drive_report import DriveReport
-from drivewatch_evaluation.reports.page import draw_curve
+from drivewatch_evaluation.reports.drive_report import Curve, DriveReport
 from drivewatch_evaluation.scoring import total
 from drivewatch_evaluation.text import as_text, formatted, table
 from drivewatch_pipeline.sources import simulator_bundle
@@ -49,17 +49,23 @@ def reproduce(settings: Settings, out: Path, track: ProgressBar = no_progress) -
     return as_text([experiments, comparison, f"Wrote {figure_path} and {scores_path}."])
 
 
-def plot(runs: list[DriveReport]) -> Figure:
+def _draw_curve(axes: Axes, times: list[float], curve: Curve) -> None:
+    axes.plot(times, curve.log_martingale, color="tab:blue", linewidth=1, label="log martingale")
+    axes.plot(times, curve.cusum, color="tab:green", linewidth=1, label="CUSUM")
+    axes.axhline(curve.threshold, color="tab:red", linestyle=":", label="CUSUM threshold")
+
+
+def plot(reports: list[DriveReport]) -> Figure:
     """Draws the paper's Figure 2: a column per experiment, and a row for the OOD detector and for each reasoner."""
-    channels = [name for name in PLOTTED if name in runs[0].curves]
-    figure = Figure(figsize=(3.2 * len(runs), 2.1 * len(channels) + 0.5), layout="constrained")
-    grid = figure.subplots(len(channels), len(runs), sharex=True, sharey="row", squeeze=False)
+    channels = [name for name in PLOTTED if name in reports[0].runs[0].curves]
+    figure = Figure(figsize=(3.2 * len(reports), 2.1 * len(channels) + 0.5), layout="constrained")
+    grid = figure.subplots(len(channels), len(reports), sharex=True, sharey="row", squeeze=False)
     for row, channel in zip(grid, channels, strict=True):
         row[0].set_ylabel(channel)
-        for axes, run in zip(row, runs, strict=True):
-            draw_curve(axes, run.times.tolist(), run.curves[channel])
-    for top, bottom, run in zip(grid[0], grid[-1], runs, strict=True):
-        top.set_title(run.name)
+        for axes, report in zip(row, reports, strict=True):
+            _draw_curve(axes, report.runs[0].times.tolist(), report.runs[0].curves[channel])
+    for top, bottom, report in zip(grid[0], grid[-1], reports, strict=True):
+        top.set_title(report.name)
         bottom.set_xlabel("time (s)")
     figure.legend(*grid[0][0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure

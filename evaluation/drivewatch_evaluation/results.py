@@ -19,3 +19,7 @@ class Evaluation(BaseModel):
     objects: ObjectAlarms | None = None
     failures: list[str] = []
     """Drives that could not be judged, and are in none of the figures."""
+    bundle: str = ""
+    failed_gates: list[str] = []
+    against: "Evaluation | None" = None
+    """The same figures for the bundle that it is compared with."""

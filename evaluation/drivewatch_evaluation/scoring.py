@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel
 
 from drivewatch.drives.gaps import is_gap
-from drivewatch.episodes import EpisodeTracker
+from drivewatch.episodes import Episode, EpisodeTracker
 from drivewatch.messages import Assessment
 from drivewatch_evaluation.rates import poisson_interval
 
@@ -33,6 +33,19 @@ class Shift(BaseModel):
     named: list[str]
     delay_frames: int | None
     recovery_frames: int | None
+    run_id: str = ""
+    start_s: float = 0.0
+    end_s: float = 0.0
+    alarmed_share: float = 0.0
+
+
+class FalseAlarm(BaseModel):
+    """An alarm in nominal time."""
+
+    run_id: str
+    start_s: float
+    end_s: float
+    reasons: list[str]
 
 
 class Case(BaseModel):
@@ -47,6 +60,7 @@ class Case(BaseModel):
     nominal_s: float = 0.0
     nominal_alarm_s: float = 0.0
     false_alarm_times: list[float] = []
+    false_alarms: list[FalseAlarm] = []
     shifts: list[Shift] = []
     notes: list[str] = []
 
@@ -78,6 +92,7 @@ class _LabelledFrame(NamedTuple):
     """One frame's expected reasons, and the reasons that its verdict gave."""
 
     expected: tuple[str, ...]
+    run_id: str
     time: float
     reasons: tuple[str, ...]
     counts_as_nominal: bool
@@ -89,15 +104,15 @@ def score_case(name: str, labelled: Iterable[tuple[list[str], Assessment]]) -> C
     `labelled` pairs each frame's expected reasons, none if it is nominal, with its verdict.
     """
     case, frames, episodes = Case(name=name), [], EpisodeTracker()
-    shift_ended = -math.inf
+    shift_ended, false = -math.inf, []
     for labels, verdict in labelled:
         shift_ended = verdict.time if labels else shift_ended
         # Time runs backwards where a recording passes from one run to the next.
         past_grace = not 0 <= verdict.time - shift_ended <= GRACE_S
         if not past_grace:
             episodes.open.clear()  # an alarm that outlasts its grace begins anew, as a false one
-        elif episodes.new_alarm(verdict):
-            case.false_alarm_times.append(verdict.time)
+        elif episode := episodes.new_alarm(verdict):
+            false.append(episode)
         if verdict.alarm and labels:
             case.true_positives += 1
         elif verdict.alarm:
@@ -107,13 +122,19 @@ def score_case(name: str, labelled: Iterable[tuple[list[str], Assessment]]) -> C
         if verdict.state == "unavailable":
             case.unjudged_frames += 1
         counts_as_nominal = past_grace and verdict.state in ("clear", "alarm")
-        frames.append(_LabelledFrame(tuple(sorted(labels)), verdict.time, tuple(verdict.reasons), counts_as_nominal))
+        expected = tuple(sorted(labels))
+        frames.append(_LabelledFrame(expected, verdict.run_id, verdict.time, tuple(verdict.reasons), counts_as_nominal))
+    case.false_alarm_times = [episode.start_s for episode in false]
+    case.false_alarms = [
+        FalseAlarm(run_id=each.run_id, start_s=each.start_s, end_s=each.end_s, reasons=main_reasons(each))
+        for each in false
+    ]
     case.frames = len(frames)
     for frame, lasted_s in zip(frames, _durations([frame.time for frame in frames]), strict=True):
         if frame.counts_as_nominal:
             case.nominal_s += lasted_s
             case.nominal_alarm_s += lasted_s if frame.reasons else 0.0
-    stretches = [list(stretch) for _, stretch in groupby(frames, key=lambda frame: frame.expected)]
+    stretches = [list(stretch) for _, stretch in groupby(frames, key=lambda frame: (frame.expected, frame.run_id))]
     alarm_before = False
     for stretch, after in zip(stretches, [*stretches[1:], []], strict=False):
         if stretch[0].expected:
@@ -122,6 +143,12 @@ def score_case(name: str, labelled: Iterable[tuple[list[str], Assessment]]) -> C
         else:
             alarm_before = bool(stretch[-1].reasons)
     return case
+
+
+def main_reasons(episode: Episode) -> list[str]:
+    """Returns the reasons that an alarm gave for much of its length, or else the one that it gave most."""
+    given = episode.reasons.most_common()
+    return sorted(name for name, count in given if count >= min(given[0][1], NAMED_SHARE * episode.assessments))
 
 
 def _durations(times: list[float]) -> list[float]:
@@ -142,6 +169,10 @@ def _score_shift(during: list[_LabelledFrame], nominal_after: list[_LabelledFram
         named=sorted(reason for reason, count in counts.items() if count >= NAMED_SHARE * len(alarmed)),
         delay_frames=alarmed[0] if alarmed and not alarm_before else None,
         recovery_frames=recovery if nominal_after and during[-1].reasons else None,
+        run_id=during[0].run_id,
+        start_s=during[0].time,
+        end_s=during[-1].time,
+        alarmed_share=len(alarmed) / len(during),
     )
 
 

@@ -2,11 +2,14 @@
 
 from rich.table import Table
 
+from drivewatch_evaluation.figures import differing_cases, figures_of
+from drivewatch_evaluation.findings import findings_of
 from drivewatch_evaluation.results import Evaluation
 from drivewatch_evaluation.safety.tables import describe_safety
 from drivewatch_evaluation.scoring import Scores
 from drivewatch_evaluation.text import formatted, table
 
+MOST_FINDINGS = 20
 BUDGET_RESULTS = {
     "met": "It is met.",
     "undecided": "This is too little driving to show that it is met.",
@@ -17,6 +20,18 @@ BUDGET_RESULTS = {
 def describe(result: Evaluation) -> list[str | Table]:
     """Returns the paragraphs and tables that present an evaluation."""
     parts: list[str | Table] = _alarms(result.alarms, result.budget_per_hour) if result.alarms else []
+    parts += describe_driving(result)
+    if result.against:
+        bundles = [result.bundle, result.against.bundle]
+        parts.append(table(["", *bundles], ([figure.name, *figure.values] for figure in figures_of(result))))
+        if differences := differing_cases(result):
+            parts.append(table(["they differ on", *bundles], differences))
+    return parts
+
+
+def describe_driving(result: Evaluation) -> list[str | Table]:
+    """Returns the parts on lane keeping, object alarms and the safety trial."""
+    parts: list[str | Table] = []
     if keeping := result.lane_keeping:
         parts.append(
             f"The controller drove {keeping.minutes:.1f} nominal minutes ({keeping.kilometres:.1f} km) with "
@@ -38,10 +53,10 @@ def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
         parts += [f"{case.name}: {note}" for note in case.notes]
         if case.unjudged_frames:
             parts.append(f"{case.name}: {case.unjudged_frames} frames could not be judged, and count as no alarm")
-        if early := sum(shift.alarm_before for shift in case.shifts):
-            parts.append(f"{case.name}: the alarm was on before {early} of its shifts, which count as not caught")
-        if case.false_alarm_times:
-            parts.append(f"{case.name}: false alarms at {', '.join(f'{t:.1f}' for t in case.false_alarm_times)} s")
+        findings = findings_of(case)
+        parts += [f"{case.name}: {finding}" for finding in findings[:MOST_FINDINGS]]
+        if len(findings) > MOST_FINDINGS:
+            parts.append(f"{case.name}: {len(findings) - MOST_FINDINGS} more findings, which --report and --json list")
     if interval := scores.false_alarms_per_hour_interval:
         parts.append(
             f"False alarms: {scores.false_alarms} in {scores.nominal_hours:.3g} nominal hours, "
@@ -53,18 +68,14 @@ def _alarms(scores: Scores, budget_per_hour: float | None) -> list[str | Table]:
         limits = f"{formatted(budget_per_hour)} an hour, and {formatted(scores.allowed_alarm_share, '.2%')} of the time"
         parts.append(f"The budget is {limits}. {BUDGET_RESULTS[scores.budget]}")
     if scores.shifts:
-        named = sorted({name for row in scores.confusion.values() for name in row})
-        # Columns are numbered, since their names would not fit side by side.
-        numbers = [str(number) for number in range(1, len(named) + 1)]
         rows: list[list[object]] = [
-            [expected, *(row.get(name, "") for name in named)] for expected, row in sorted(scores.confusion.items())
+            [expected, name, row[name]] for expected, row in sorted(scores.confusion.items()) for name in sorted(row)
         ]
         parts += [
             f"Per frame: precision {formatted(scores.precision, '.3f')}, recall {formatted(scores.recall, '.3f')}, "
             f"F1 {formatted(scores.f1, '.3f')}.",
             f"Caught {scores.caught} of {scores.shifts} shifts. Median delay {formatted(scores.median_delay_frames)} "
             f"frames, median recovery {formatted(scores.median_recovery_frames)}.",
-            table(["expected \\ named", *numbers], rows),
-            "Named: " + ", ".join(f"{number} {name}" for number, name in zip(numbers, named, strict=True)) + ".",
+            table(["expected", "named", "shifts"], rows),
         ]
     return parts

@@ -1,26 +1,20 @@
-"""The report on one drive, built as its verdicts go by. It keeps no frames, beyond a few small images per alarm."""
+"""The report on one drive. It keeps no frames, beyond a few small images for each alarm."""
 
 from __future__ import annotations
 
+import shlex
 from array import array
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from drivewatch.bundle import NOMINAL_SHEET, Bundle
-from drivewatch.drives import Sample
-from drivewatch.episodes import Episode, EpisodeTracker, describe_count
-from drivewatch.images import decode, encode, resize, size_of
-from drivewatch.manifest import FROZEN, OOD_DETECTOR
-from drivewatch.messages import MonitorVerdict, Stream, Verdict
-from drivewatch.nominal_sheet import NominalSheet
+from drivewatch.episodes import Episode, describe_count
+from drivewatch.manifest import FROZEN
+from drivewatch.messages import Stream
 from drivewatch.topics import SCENE_MONITOR
-from drivewatch_evaluation.reports.overlays import outline_suspects, shade_unfamiliar
 
-ILLUSTRATED_EPISODES = 100
-IMAGE_WIDTH = 320
-PLOT_POINTS = 2000
-INTO_ALARM_S = 1.0
-GRID_CAPTION = "where it is unfamiliar"
+Pictures = dict[str, bytes]
+"""JPEG files by their captions."""
 
 
 def describe_reasons(episode: Episode) -> str:
@@ -45,26 +39,61 @@ class Curve:
 
 
 @dataclass
+class LabelledShift:
+    """A stretch of a drive that is labelled as a shift."""
+
+    name: str
+    start_s: float
+    end_s: float
+    pictures: Pictures = field(default_factory=dict)
+
+
+@dataclass
+class Run:
+    """One life of the bridge within a drive. Each has a clock of its own, so each is drawn by itself."""
+
+    run_id: str
+    start_s: float
+    end_s: float
+    times: array[float] = field(default_factory=lambda: array("d"))
+    curves: dict[str, Curve] = field(default_factory=dict)
+    shifts: list[LabelledShift] = field(default_factory=list)
+
+
+class Calibration(NamedTuple):
+    """What `drivewatch calibrate` has to be told to read a drive as it was read here."""
+
+    bundle: str
+    drive: str
+    options: tuple[str, ...]
+
+
+@dataclass
 class DriveReport:
     """What the monitors found in one drive."""
 
     name: str
     stream: Stream | None = None
     """The stream that it is about, if the drive has several."""
+    bundle: str = ""
+    """The folder of the bundle that judged it."""
+    calibration: Calibration | None = None
     episodes: list[Episode] = field(default_factory=list)
-    images: dict[Episode, dict[str, bytes]] = field(default_factory=dict)
-    """For each illustrated episode, its JPEGs by caption."""
+    images: dict[Episode, Pictures] = field(default_factory=dict)
+    places: dict[Episode, str] = field(default_factory=dict)
+    """For a scene alarm, the part of the picture that is unfamiliar, if it is just one part."""
     verdicts: Counter[str] = field(default_factory=Counter)
     """The number of verdicts that each monitor gave."""
     without_speed: int = 0
     """Frames for which `frozen` could not be checked."""
     skipped: int = 0
     """Frames that a live monitor left out, or that the drive lacks."""
-    times: array[float] = field(default_factory=lambda: array("d"))
-    curves: dict[str, Curve] = field(default_factory=dict)
-    shifts: list[tuple[float, float, str]] = field(default_factory=list)
-    """The start, end and name of each labelled shift."""
+    alarmed_frames: int = 0
+    runs: list[Run] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """What was chosen or assumed in reading it. Unlike a note, a remark does not keep it from being clear."""
+    clips: int = 0
 
     @property
     def title(self) -> str:
@@ -89,10 +118,22 @@ class DriveReport:
             return self.notes[0]
         return f"{self.skipped} frames were not judged" if self.skipped else ""
 
+    def calibrate_command(self, episode: Episode) -> str:
+        """Returns the command that marks an alarm as fine; empty if `calibrate` cannot accept it."""
+        acceptable = episode.monitor == SCENE_MONITOR and episode.state == "alarm" and FROZEN not in episode.reasons
+        # A stretch is named by its times, so no other run may have the same ones.
+        ambiguous = sum(run.start_s <= episode.end_s and episode.start_s <= run.end_s for run in self.runs) > 1
+        if not (self.calibration and acceptable) or ambiguous or episode.start_s < 0:
+            return ""
+        bundle, drive, options = self.calibration
+        stretch = f"{drive}@{episode.start_s:.2f}-{episode.end_s:.2f}"
+        out = f"{bundle.rpartition('/')[2]}-calibrated"
+        return shlex.join(["drivewatch", "calibrate", bundle, f"--nominal={stretch}", *options, f"--out={out}"])
+
     def totals(self) -> str:
         """Sums the drive up in one line."""
         scene = self.alarms(SCENE_MONITOR)
-        share = sum(each.assessments for each in scene) / max(1, self.frames)
+        share = self.alarmed_frames / max(1, self.frames)
         parts = [f"Frames: {self.frames}. Scene alarms: {len(scene)}, over {share:.1%} of them."]
         for monitor in self.verdicts:
             if monitor != SCENE_MONITOR:
@@ -100,79 +141,3 @@ class DriveReport:
         if self.without_speed:
             parts.append(f"A frozen camera was not checked for in {self.without_speed} frames, which have no speed.")
         return " ".join(parts)
-
-
-class ReportBuilder:
-    """Builds a drive's report from its verdicts. With `illustrated` it also keeps images and curves."""
-
-    def __init__(self, name: str, bundle: Bundle, illustrated: bool) -> None:
-        self.report, self.illustrated = DriveReport(name), illustrated
-        sheet = bundle.files.get(NOMINAL_SHEET) if illustrated else None
-        self.nominal = NominalSheet(sheet, bundle.manifest.camera) if sheet else None
-        self.episodes = EpisodeTracker()
-        self.started: dict[tuple[str, Stream, str], bool] = {}
-        """For each monitor, stream and run, whether its latest verdict was past `starting`."""
-        self.stride, self.plotted, self.shift = 1, 0, ""
-
-    def unfinished_starts(self) -> list[str]:
-        """Returns a note for each monitor that a run ended too soon for."""
-        monitors = dict.fromkeys(monitor for (monitor, _, _), started in self.started.items() if not started)
-        return [f"a run ended while the {monitor.removesuffix('s')} monitor was still starting" for monitor in monitors]
-
-    def note(self, sample: Sample, verdict: MonitorVerdict) -> None:
-        """Takes the next verdict, with the frame that it is about."""
-        report = self.report
-        report.verdicts[verdict.monitor] += 1
-        self.started[verdict.monitor, verdict.stream, verdict.run_id] = verdict.state != "starting"
-        if isinstance(verdict, Verdict):
-            report.skipped += verdict.skipped
-            if FROZEN in verdict.unchecked:
-                report.without_speed += 1
-            if self.illustrated:
-                self._plot(verdict, "+".join(sample.shift or []))
-        if episode := self.episodes.update(verdict):
-            if episode.assessments == 1:
-                report.episodes.append(episode)
-            if self.illustrated and verdict.alarm and len(report.episodes) <= ILLUSTRATED_EPISODES:
-                self._illustrate(episode, sample, verdict)
-
-    def _illustrate(self, episode: Episode, sample: Sample, verdict: MonitorVerdict) -> None:
-        """Keeps images of an alarm, from when it began and from a second later."""
-        images = self.report.images.setdefault(episode, {})
-        caption = "a second later" if verdict.time - episode.start_s >= INTO_ALARM_S else "when it began"
-        if caption in images:
-            return
-        image = decode(sample.frame.jpeg)
-        if self.nominal and not images and isinstance(verdict, Verdict):
-            images["nearest nominal frame"] = encode(self.nominal.nearest(image), 85)
-        width, height = size_of(image)
-        image = resize(outline_suspects(image, verdict), (IMAGE_WIDTH, IMAGE_WIDTH * height // width or 1))
-        images[caption] = encode(image, 85)
-        if isinstance(verdict, Verdict) and verdict.grid:
-            images.pop(GRID_CAPTION, None)
-            images[GRID_CAPTION] = encode(shade_unfamiliar(image, verdict.grid), 85)
-
-    def _plot(self, verdict: Verdict, shift: str) -> None:
-        """Adds a verdict to the curves. A point holds the highest of `stride` frames, so no alarm is thinned away."""
-        report = self.report
-        if shift:
-            start = verdict.time
-            if shift == self.shift:
-                start, _, _ = report.shifts.pop()
-            report.shifts.append((start, verdict.time, shift))
-        self.shift = shift
-        if verdict.detector is None:
-            return
-        new_point = self.plotted % self.stride == 0
-        self.plotted += 1
-        if new_point:
-            report.times.append(verdict.time)
-        for name, evidence in {OOD_DETECTOR: verdict.detector, **verdict.factors}.items():
-            curve = report.curves.setdefault(name, Curve(evidence.threshold))
-            for values, value in ((curve.log_martingale, evidence.log_martingale), (curve.cusum, evidence.cusum)):
-                values.append(value if new_point else max(values.pop(), value))
-        if self.plotted == PLOT_POINTS * self.stride:
-            self.stride, report.times = 2 * self.stride, report.times[::2]
-            for curve in report.curves.values():
-                for values in (curve.log_martingale, curve.cusum):
-                    values[:] = array("f", map(max, values[::2], values[1::2]))

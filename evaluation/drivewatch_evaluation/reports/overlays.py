@@ -1,12 +1,15 @@
 """Drawing on an image what an assessment found in it."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from drivewatch.images import Image, size_of
-from drivewatch.messages import Assessment, ObjectAlarm, ObjectVerdict
+from drivewatch.messages import Assessment, Box, ObjectAlarm, ObjectVerdict
 
-FALSE_BGR, MISSED_BGR = (0, 150, 255), (60, 60, 255)
+FALSE_BGR, MISSED_BGR, FOUND_BGR = (0, 150, 255), (60, 60, 255), (80, 200, 60)
+PART_SHARE = 0.75
 GRID_OPACITY = 0.45
 
 
@@ -26,8 +29,20 @@ def outline_suspects(image: Image, assessment: Assessment) -> Image:
         false, missed = assessment.false_boxes, assessment.missed_boxes
     else:
         return image
-    for suspects, colour in ((false, FALSE_BGR), (missed, MISSED_BGR)):
-        for box in suspects:
-            edges = np.clip([box.left, box.top, box.right, box.bottom], 0, 2 * size_of(image)).round().astype(int)
-            cv2.rectangle(image, edges[:2].tolist(), edges[2:].tolist(), colour, 2)
+    return outline(outline(image, false, FALSE_BGR), missed, MISSED_BGR)
+
+
+def outline(image: Image, boxes: Sequence[Box], colour: tuple[int, int, int]) -> Image:
+    """Draws boxes on the image."""
+    for box in boxes:
+        edges = np.clip([box.left, box.top, box.right, box.bottom], 0, 2 * size_of(image)).round().astype(int)
+        cv2.rectangle(image, edges[:2].tolist(), edges[2:].tolist(), colour, max(2, image.shape[1] // 320))
     return image
+
+
+def unfamiliar_part(grid: list[list[float]]) -> str:
+    """Names the half of the picture that holds most of what is unfamiliar in a verdict's grid; empty if none does."""
+    cells = np.array(grid)
+    rows, columns = (side // 2 for side in cells.shape)
+    halves = {"top": cells[:rows], "bottom": cells[-rows:], "left": cells[:, :columns], "right": cells[:, -columns:]}
+    return " ".join(name for name, half in halves.items() if half.sum() > PART_SHARE * cells.sum())

@@ -1,57 +1,97 @@
 """One self-contained HTML page about some drives."""
 
 import base64
-import io
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from jinja2 import Environment
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from jinja2 import Environment, FileSystemLoader
 
-from drivewatch_evaluation.reports.drive_report import Curve, DriveReport, describe_reasons
+from drivewatch_evaluation.figures import differing_cases, figures_of
+from drivewatch_evaluation.reports import plots
+from drivewatch_evaluation.reports.cards import LABELS_ROW, Card, cards_of
+from drivewatch_evaluation.reports.drive_report import Run
+from drivewatch_evaluation.reports.triage import RankedDrive, similar_alarms
+from drivewatch_evaluation.results import Evaluation
+from drivewatch_evaluation.tables import describe_driving
 
-TEMPLATE = Path(__file__).with_name("page.html")
-PLOTTED_DRIVES = 30
-STATE_COLOURS = {"alarm": "#d1342f", "unavailable": "#d99000"}
-
-
-def draw_curve(axes: Axes, times: list[float], curve: Curve) -> None:
-    """Plots a channel's log martingale, CUSUM and threshold, as in the paper's Figure 2."""
-    axes.plot(times, curve.log_martingale, color="tab:blue", linewidth=1, label="log martingale")
-    axes.plot(times, curve.cusum, color="tab:green", linewidth=1, label="CUSUM")
-    axes.axhline(curve.threshold, color="tab:red", linestyle=":", label="CUSUM threshold")
+TEMPLATES = Path(__file__).with_name("templates")
+PLOTTED_DRIVES, ILLUSTRATED_CARDS, MOST_CARDS = 30, 200, 500
+"""The first two are for the whole page, and the last is for one drive."""
 
 
-def _plots(report: DriveReport) -> bytes:
-    """Returns a PNG of a drive's timeline of episodes, above the curve of each channel."""
-    rows = [*report.verdicts, "labels"] if report.shifts else [*report.verdicts]
-    heights = [0.28 * len(rows), *[0.75] * len(report.curves)]
-    figure = Figure(figsize=(11, sum(heights) + 0.9), layout="constrained")
-    timeline, *grid = figure.subplots(len(heights), sharex=True, height_ratios=heights, squeeze=False)[:, 0]
-    bars = [(each.monitor, each.start_s, each.end_s, STATE_COLOURS[each.state]) for each in report.episodes]
-    for row, start, end, colour in (*bars, *(("labels", start, end, "#777") for start, end, _ in report.shifts)):
-        timeline.barh(rows.index(row), end - start, 0.7, start, color=colour, edgecolor=colour)
-    timeline.set(yticks=range(len(rows)), yticklabels=rows, ylim=(len(rows) - 0.5, -0.5))
-    for axes, (name, curve) in zip(grid, report.curves.items(), strict=True):
-        draw_curve(axes, report.times.tolist(), curve)
-        axes.set_ylabel(name, rotation=0, ha="right", va="center")
-    if grid:
-        grid[-1].set_xlabel("time (s)")
-        figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper right", ncols=3, frameon=False)
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=100)
-    return file.getvalue()
+@dataclass(frozen=True)
+class DrawnRun:
+    run: Run
+    axis: plots.Axis
+    rows: list[str]
+    cards: list[Card]
+    plots: list[plots.Plot]
 
 
-def write_page(path: Path, title: str, reports: list[DriveReport], failures: list[str], figures: str = "") -> None:
-    """Writes the HTML page. Of many drives, only those with the most episodes are plotted."""
-    plotted = sorted(range(len(reports)), key=lambda index: -len(reports[index].episodes))[:PLOTTED_DRIVES]
-    with rc_context({"text.parse_math": False, "font.size": 9}):
-        plots = {index: _plots(reports[index]) for index in plotted}
-    environment = Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+@dataclass(frozen=True)
+class Section:
+    """A drive's part of the page."""
+
+    anchor: str
+    drive: RankedDrive
+    cards: list[Card]
+    left_out: int
+    runs: list[DrawnRun]
+
+
+def _section(rank: int, drive: RankedDrive) -> Section:
+    cards, runs = cards_of(drive), []
+    shown = cards[:MOST_CARDS]
+    for run in drive.report.runs:
+        own = [card for card in shown if card.run_id == run.run_id]
+        axis = plots.Axis(min([run.start_s, *(card.start_s for card in own)]), run.end_s)
+        rows = [*drive.report.verdicts, *([LABELS_ROW] if run.shifts or drive.findings else [])]
+        runs.append(DrawnRun(run, axis, rows, own, plots.plots_of(run, axis) if rank <= PLOTTED_DRIVES else []))
+    return Section(f"drive-{rank}", drive, shown, len(cards) - len(shown), runs)
+
+
+def _limit_pictures(sections: Sequence[Section]) -> None:
+    """Takes the pictures off all but so many cards. Each drive's first card comes before any drive's second."""
+    ranked = [
+        (place, card)
+        for section in sections
+        for place, card in enumerate(
+            sorted(section.cards, key=lambda each: (not each.finding, each.start_s - each.end_s))
+        )
+        if card.pictures
+    ]
+    for _, card in sorted(ranked, key=lambda each: each[0])[ILLUSTRATED_CARDS:]:
+        card.pictures = {}
+
+
+def write_page(
+    path: Path, drives: Sequence[RankedDrive], notes: Sequence[str] = (), evaluation: Evaluation | None = None
+) -> None:
+    """Writes the page about ranked drives, with the figures of their evaluation if they had one."""
+    sections = [_section(rank, drive) for rank, drive in enumerate(drives, 1)]
+    reports = [drive.report for drive in drives if not drive.failure]
+    groups = similar_alarms(reports) if sum(len(report.alarms()) for report in reports) > 1 else []
+    examples = {group.name: group.alarms[0][0].images.get(group.alarms[0][1], {}) for group in groups}
+    _limit_pictures(sections)
+    script = (TEMPLATES / "sort.js").read_text(encoding="utf-8")
+    environment = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    environment.filters["reasons"] = describe_reasons
-    template = environment.from_string(TEMPLATE.read_text(encoding="utf-8"))
-    page = template.render(title=title, reports=reports, failures=failures, figures=figures, plots=plots)
+    page = environment.get_template("page.html").render(
+        title="drivewatch evaluate" if evaluation else "drivewatch replay",
+        bundles=list(dict.fromkeys([evaluation.bundle] if evaluation else [report.bundle for report in reports])),
+        notes=notes,
+        sections=sections,
+        anchors={card.episode: f"{each.anchor}-{card.number}" for each in sections for card in each.cards},
+        groups=groups,
+        examples=examples,
+        evaluation=evaluation,
+        figures=figures_of(evaluation) if evaluation else [],
+        differences=differing_cases(evaluation) if evaluation else [],
+        driving=describe_driving(evaluation) if evaluation else [],
+        geometry=plots,
+        script=script,
+        script_hash=hashlib.sha256(script.encode()).digest(),
+    )
     path.write_text(page, encoding="utf-8", errors="replace")

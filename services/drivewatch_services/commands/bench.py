@@ -20,6 +20,9 @@ def bench(
     cameras: Annotated[
         int | None, Option(min=1, max=16, help="Instead, guard an agent that has this many cameras.")
     ] = None,
+    drives: Annotated[
+        int | None, Option(min=1, max=10_000, help="Instead, replay this many drives, beside a single one.")
+    ] = None,
     json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     record: Record = None,
     bundle: BundleFolder = None,
@@ -30,6 +33,7 @@ def bench(
 
     from drivewatch.settings import load_settings
     from drivewatch_evaluation.text import as_text
+    from drivewatch_services.bench.batch import describe_batches, measure_batches
     from drivewatch_services.bench.compare import compare_bundles, describe_comparisons
     from drivewatch_services.bench.faults import measure_faults
     from drivewatch_services.bench.guarded import describe_guarded, measure_guarded
@@ -41,9 +45,15 @@ def bench(
         raise UserError("--against goes with neither --faults nor --record")
     if cameras and (against or faults or record):
         raise UserError("--cameras goes with neither --against, --faults nor --record")
+    if drives and (cameras or against or faults or record):
+        raise UserError("--drives goes with neither --cameras, --against, --faults nor --record")
     end_on_sigterm()
     source = {"kind": "embedded", "drive": "", "seconds": 0, "scenario": "demo"}
     settings = load_settings(config, bundle=bundle, source=source, recording={"path": record or ""})
+    if drives:
+        batches = measure_batches(settings, drives)
+        print(to_json(batches, indent=1).decode() if json else as_text([describe_batches(batches)]))
+        return
     if cameras:
         speed = measure_guarded(settings, cameras, seconds)
         print(speed.model_dump_json(indent=1) if json else as_text(describe_guarded(speed)))

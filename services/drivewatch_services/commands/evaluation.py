@@ -1,5 +1,6 @@
 """The commands that measure a bundle."""
 
+import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from drivewatch.errors import UserError
 from drivewatch_services.commands.options import (
+    ALARM_STATUS,
     MOST_SEED,
     BundleFolder,
     Camera,
@@ -20,6 +22,7 @@ from drivewatch_services.commands.options import (
     end_on_sigterm,
 )
 
+log = logging.getLogger(__name__)
 app = typer.Typer()
 
 
@@ -43,6 +46,9 @@ def evaluate(
     seed: Annotated[
         int, Option(min=0, max=MOST_SEED, help="The first road layout of the generated scenarios.")
     ] = 10_000,
+    against: Annotated[Path | None, Option(help="Another bundle's folder, to compare side by side.")] = None,
+    least_f1: Annotated[float | None, Option(min=0, max=1, help="Status 3 if F1 is under this.")] = None,
+    most_false_alarms_per_hour: Annotated[float | None, Option(min=0, help="Status 3 if there are more.")] = None,
     json: Annotated[bool, Option("--json", help="Print the figures as JSON.")] = False,
     report: Report = None,
     replace: Replace = False,
@@ -70,6 +76,9 @@ def evaluate(
         closed_loop=closed_loop,
         objects=objects,
         seed=seed,
+        against=against,
+        least_f1=least_f1,
+        most_false_alarms_per_hour=most_false_alarms_per_hour,
         camera=camera,
         fps=fps,
         report=report,
@@ -81,6 +90,10 @@ def evaluate(
         print(text)
     if result.failures:
         raise UserError("\n".join(result.failures))
+    for failed in result.failed_gates:
+        log.warning("A gate failed: %s.", failed)
+    if result.failed_gates:
+        raise typer.Exit(ALARM_STATUS)
 
 
 @app.command()

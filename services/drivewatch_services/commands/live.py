@@ -9,19 +9,19 @@ import typer
 from typer import Argument, Option
 
 from drivewatch.errors import UserError
-from drivewatch_services.commands.options import BundleFolder, Config, Record, Seconds
+from drivewatch_services.commands.options import Around, BundleFolder, Config, Record, Seconds
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
 
 
 @app.command()
-def demo(seconds: Seconds = None, record: Record = None, config: Config = None) -> None:
+def demo(seconds: Seconds = None, record: Record = None, around: Around = None, config: Config = None) -> None:
     """Drive in the embedded world through rain and darkness, with the shipped bundle."""
     from drivewatch.settings import load_settings
     from drivewatch_services.live.launcher import launch
 
-    settings = load_settings(config, source={"seconds": seconds}, recording={"path": record})
+    settings = load_settings(config, source={"seconds": seconds}, recording={"path": record, "around_s": around})
     defaults = load_settings(source={"seconds": settings.source.seconds})
     if settings.source.kind != "embedded" or settings.bundle or settings.cameras or settings.controller.is_users:
         log.warning("The demo uses neither the source nor the bundle of your settings; `drivewatch up` does.")
@@ -37,6 +37,7 @@ def up(
     config: Config = None,
     seconds: Seconds = None,
     record: Record = None,
+    around: Around = None,
     bundle: BundleFolder = None,
     scenario: Annotated[str | None, Option(help="A shipped scenario's name, or a .toml file.")] = None,
 ) -> None:
@@ -45,7 +46,7 @@ def up(
     from drivewatch_services.live.launcher import launch
 
     source = {"seconds": seconds, "scenario": scenario}
-    launch(load_settings(config, bundle=bundle, source=source, recording={"path": record}))
+    launch(load_settings(config, bundle=bundle, source=source, recording={"path": record, "around_s": around}))
 
 
 @app.command()

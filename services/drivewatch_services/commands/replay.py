@@ -10,6 +10,8 @@ from typer import Argument, Option
 from drivewatch.errors import UserError
 from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
 from drivewatch_services.commands.options import (
+    ALARM_STATUS,
+    Around,
     BundleFolder,
     Camera,
     Cluster,
@@ -22,12 +24,13 @@ from drivewatch_services.commands.options import (
 
 log = logging.getLogger(__name__)
 app = typer.Typer()
-ALARM_STATUS = 3
 
 
 @app.command()
 def replay(
-    drives: Annotated[list[Path], Argument(help="Recordings, videos, image folders or Udacity logs.")],
+    drives: Annotated[
+        list[Path], Argument(help="Recordings, videos, bags, image folders or logs, or folders of them.")
+    ],
     bundle: BundleFolder = None,
     jsonl: Annotated[bool, Option("--jsonl", help="Print each frame's verdict as a line of JSON.")] = False,
     objects: Annotated[bool, Option("--objects", help="With --jsonl: the object checker's verdicts instead.")] = False,
@@ -37,6 +40,9 @@ def replay(
     from_alarm: Annotated[int | None, Option(min=1, help="Start 2 s before this scene alarm, from 1.")] = None,
     report: Report = None,
     alarms: Annotated[Path | None, Option(help="Write the alarms to this .json or .csv file.")] = None,
+    clips: Annotated[Path | None, Option(help="Write a video round each alarm to this new folder.")] = None,
+    frames: Annotated[Path | None, Option(help="Write the frames round each alarm to this new folder.")] = None,
+    around: Around = None,
     fail_on_alarm: Annotated[
         bool, Option("--fail-on-alarm", help="Status 3 unless everything was judged, and was clear.")
     ] = False,
@@ -52,13 +58,16 @@ def replay(
     from drivewatch.settings import load_settings
     from drivewatch_evaluation import replay as replaying
     from drivewatch_evaluation.reports.drive_report import describe_episode
+    from drivewatch_evaluation.reports.triage import describe_ranking
     from drivewatch_pipeline.lockstep import monitor_specs
     from drivewatch_pipeline.outputs import refuse_input
     from drivewatch_pipeline.sources import bundle_for, settings_for
 
     first, *others = drive_paths(drives)
-    if live and (jsonl or as_run or report or alarms or fail_on_alarm):
-        raise UserError("--live goes with neither --jsonl, --as-run, --report, --alarms nor --fail-on-alarm")
+    if live and (jsonl or as_run or report or alarms or clips or frames or fail_on_alarm):
+        raise UserError(
+            "--live goes with neither --jsonl, --as-run, --report, --alarms, --clips, --frames nor --fail-on-alarm"
+        )
     if (others or cluster) and (live or jsonl or from_alarm):
         raise UserError("--live, --jsonl and --from-alarm take one drive, on this machine")
     if from_alarm and start is not None:
@@ -72,6 +81,7 @@ def replay(
     replaying.check_outputs(drives, settings, report, alarms, replace)
     if objects and not (jsonl and monitor_specs(settings, [OBJECT_MONITOR]) and not as_run):
         raise UserError("--objects needs --jsonl and a bundle with an object detector, and goes without --as-run")
+    clipping = replaying.clip_options(drives, clips, frames, around)
     if from_alarm:
         settings.source.start_s = replaying.time_before_alarm(from_alarm, first, settings, as_run)
     if live:
@@ -79,14 +89,16 @@ def replay(
 
         drive = open_drive(first, fps, settings.source.camera)
         bundle_for(drive, settings)
+        for remark in drive.remarks:
+            log.warning("%s: %s", first, remark)
         launch(settings_for(drive, settings))
         return
     # A monitor runs unless nothing would come of its verdicts.
     printed = OBJECT_MONITOR if objects else SCENE_MONITOR
-    needs_all = fail_on_alarm or report or alarms or not jsonl
+    needs_all = fail_on_alarm or report or alarms or clipping or not jsonl
     monitors = None if needs_all else {SCENE_MONITOR, printed}
     if jsonl:
-        options = replaying.ReplayOptions(as_run, monitors, illustrated=report is not None)
+        options = replaying.ReplayOptions(as_run, monitors, report is not None, clipping)
         played = replaying.Replay(first, str(first), settings, options)
         for verdict in played.verdicts():
             if verdict.monitor == printed:
@@ -103,6 +115,9 @@ def replay(
             monitors=monitors,
             report=report,
             alarms=alarms,
+            clips=clips,
+            frames=frames,
+            around=around,
             replace=replace,
             cluster=cluster,
             track=track,
@@ -110,6 +125,10 @@ def replay(
         for each in replayed.reports:
             heading = [each.title] if others or each.stream else []
             print(*heading, *map(describe_episode, each.episodes), each.totals(), sep="\n")
+        if others:
+            print(describe_ranking(replayed.ranked))
+    if clipping:
+        log.info("Wrote %d clips round the alarms.", sum(each.clips for each in replayed.reports))
     if replayed.failures:
         raise UserError("\n".join(replayed.failures))
     if fail_on_alarm and not replayed.all_clear:

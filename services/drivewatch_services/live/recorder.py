@@ -1,4 +1,4 @@
-"""Records every topic of a live run."""
+"""Records every topic of a live run: all of it, or just the seconds round each alarm."""
 
 import tempfile
 from collections.abc import Sequence
@@ -6,59 +6,94 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from drivewatch.messages import Frame, Message, Truth
+from drivewatch.around_alarms import AroundAlarms
+from drivewatch.messages import Frame, Message, MonitorVerdict, Stream, Truth
 from drivewatch.node import Node
 from drivewatch.recording import SCHEMA_BYTES, RecordingWriter
 
 FLUSH_S = 0.5
+LONGEST_STEP_S = 1.0
+
+
+class ElapsedTime:
+    """Counts simulation seconds from the frames of any streams, through restarts and jumps of their clocks."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self.streams: dict[Stream, tuple[float, float]] = {}
+        """Each stream's latest time, and the count that it had reached by then."""
+
+    def note(self, frame: Frame) -> None:
+        time, reached = self.streams.get(frame.stream, (frame.time, self.seconds))
+        reached = max(reached + min(max(0.0, frame.time - time), LONGEST_STEP_S), self.seconds - LONGEST_STEP_S)
+        self.streams[frame.stream], self.seconds = (frame.time, reached), max(self.seconds, reached)
 
 
 class Recorder(Node):
-    """Writes every message to an MCAP file, up to a size cap.
+    """Writes messages to MCAP files, up to a size cap for them all.
 
-    It begins the file with the first frame, so a run that fails to start leaves none.
+    It begins a file with the first frame, so a run that fails to start leaves none.
     """
 
-    def __init__(self, path: Path, max_mb: float) -> None:
-        # After a restart the earlier file is still there: it stays as it is, and counts towards the cap.
-        names = (path.with_stem(f"{path.stem}-{part}") if part > 1 else path for part in count(1))
-        self.room_bytes = max_mb * 1e6
-        while (name := next(names)).exists():
-            self.room_bytes -= name.stat().st_size
+    def __init__(self, path: Path, max_mb: float, around_s: float = 0.0) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path.parent).close()
-        self.path = name
+        self.first_path, self.max_bytes = path, max_mb * 1e6
         self.cap_message = f"the recording ended at its cap of {max_mb:g} MB"
+        self._next_file()
+        self.around, self.elapsed = AroundAlarms[Message](around_s) if around_s else None, ElapsedTime()
+        self.flushed = 0.0
+
+    def _next_file(self) -> None:
+        """Chooses the first name that is free. Earlier files stay as they are, and count towards the cap."""
+        path, self.room_bytes = self.first_path, self.max_bytes
+        names = (path.with_stem(f"{path.stem}-{part}") if part > 1 else path for part in count(1))
+        while (name := next(names)).exists():
+            self.room_bytes -= name.stat().st_size
+        self.path = name
         self.problem = self.cap_message if self.room_bytes < SCHEMA_BYTES else ""
         self.writer: RecordingWriter | None = None
-        self.flushed = 0.0
-        self.early_truth: Sequence[Message] = []
+        self.early_truth: list[Message] = []
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
-        if not self.problem:
-            try:
-                self._record(inbox, now)
-            except OSError as error:
-                self.problem = f"the recording ended: {error.strerror}"
-                with suppress(OSError):
-                    self.close()
+        try:
+            for message in inbox:
+                if not self.problem:
+                    self._take(message)
+            if self.writer and now - self.flushed >= FLUSH_S:
+                self.writer.flush()
+                self.flushed = now
+        except OSError as error:
+            self.problem = f"the recording ended: {error.strerror}"
+            with suppress(OSError):
+                self.close()
         return []
 
-    def _record(self, inbox: Sequence[Message], now: float) -> None:
+    def _take(self, message: Message) -> None:
+        if self.around is None:
+            self._write(message)
+            return
+        if isinstance(message, Frame):
+            self.elapsed.note(message)
+        kept = self.around.push(message, self.elapsed.seconds, isinstance(message, MonitorVerdict) and message.alarm)
+        if self.writer and (self.around.dropped or kept.begins):
+            self.close()
+            self._next_file()
+        for each in kept.items:
+            if not self.problem:
+                self._write(each)
+
+    def _write(self, message: Message) -> None:
+        if self.writer is None and not isinstance(message, Frame):
+            self.early_truth = [message] if isinstance(message, Truth) else self.early_truth
+            return
         if self.writer is None:
-            first = next((message for message in inbox if isinstance(message, Frame)), None)
-            if first is None:
-                self.early_truth = [message for message in (*self.early_truth, *inbox) if isinstance(message, Truth)][
-                    -1:
-                ]
-                return
-            self.writer, inbox = RecordingWriter(self.path, first.source, self.room_bytes), [*self.early_truth, *inbox]
-        if not all(map(self.writer.write, inbox)):
+            assert isinstance(message, Frame)
+            self.writer = RecordingWriter(self.path, message.source, self.room_bytes)
+        waiting, self.early_truth = [*self.early_truth, message], []
+        if not all(map(self.writer.write, waiting)):
             self.problem = self.cap_message
             self.close()
-        elif now - self.flushed >= FLUSH_S:
-            self.writer.flush()
-            self.flushed = now
 
     def close(self) -> None:
         writer, self.writer = self.writer, None

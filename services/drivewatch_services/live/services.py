@@ -86,4 +86,4 @@ def _diagnostics(settings: Settings, monitors: Sequence[str]) -> Node:
 def _recorder(settings: Settings) -> Node:
     from drivewatch_services.live.recorder import Recorder
 
-    return Recorder(Path(settings.recording.path), settings.recording.max_mb)
+    return Recorder(Path(settings.recording.path), settings.recording.max_mb, settings.recording.around_s)

@@ -1,0 +1,68 @@
+"""The pictures on a report's cards."""
+
+from collections import deque
+from functools import cached_property
+
+from drivewatch.bundle import NOMINAL_SHEET, Bundle
+from drivewatch.drives import Sample
+from drivewatch.images import Image, decode, encode, resize, size_of
+from drivewatch.messages import Frame, MonitorVerdict, ObjectVerdict, Verdict
+from drivewatch.nominal_sheet import NominalSheet
+from drivewatch_evaluation.reports.drive_report import Pictures
+from drivewatch_evaluation.reports.overlays import FOUND_BGR, outline, outline_suspects, shade_unfamiliar
+from drivewatch_monitor.objects.boxes import as_array, iou
+
+IMAGE_WIDTH, QUALITY = 320, 80
+INTO_ALARM_S = 1.0
+REMEMBERED_PASSES = 50
+GRID_CAPTION, VANISHED_CAPTION = "where it is unfamiliar", "before it vanished"
+
+
+def _small(image: Image) -> Image:
+    width, height = size_of(image)
+    return resize(image, (IMAGE_WIDTH, IMAGE_WIDTH * height // width or 1))
+
+
+class Illustrator:
+    """Makes the pictures of one stream's alarms and labelled shifts."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle = bundle
+        self.passes: deque[tuple[Frame, ObjectVerdict]] = deque(maxlen=REMEMBERED_PASSES)
+
+    @cached_property
+    def nominal(self) -> NominalSheet | None:
+        sheet = self.bundle.files.get(NOMINAL_SHEET)
+        return NominalSheet(sheet, self.bundle.manifest.camera) if sheet else None
+
+    def remember(self, sample: Sample, verdict: MonitorVerdict) -> None:
+        """Keeps the object detector's latest passes, in which an object that vanishes was last seen."""
+        if isinstance(verdict, ObjectVerdict) and verdict.boxes:
+            self.passes.append((sample.frame, verdict))
+
+    def add_to(self, pictures: Pictures, start_s: float, sample: Sample, verdict: MonitorVerdict) -> None:
+        """Adds a frame to the pictures of what began at `start_s`, if it is the first or is a second later."""
+        caption = "a second later" if verdict.time - start_s >= INTO_ALARM_S else "when it began"
+        if caption in pictures or verdict.state == "unavailable":
+            return
+        image = decode(sample.frame.jpeg)
+        if not pictures and isinstance(verdict, Verdict) and self.nominal:
+            pictures["nearest nominal frame"] = encode(self.nominal.nearest(image), QUALITY)
+        if not pictures and isinstance(verdict, ObjectVerdict) and (before := self._before_it_vanished(verdict)):
+            pictures[VANISHED_CAPTION] = before
+        image = _small(outline_suspects(image, verdict))
+        pictures[caption] = encode(image, QUALITY)
+        if isinstance(verdict, Verdict) and verdict.grid:
+            pictures.pop(GRID_CAPTION, None)
+            pictures[GRID_CAPTION] = encode(shade_unfamiliar(image, verdict.grid), QUALITY)
+
+    def _before_it_vanished(self, verdict: ObjectVerdict) -> bytes | None:
+        """Returns the latest frame in which the detector had a box where it now misses one, with that box drawn."""
+        missed = as_array(verdict.misses)
+        for frame, earlier in reversed(self.passes):
+            overlaps = iou(as_array(earlier.boxes), missed).max(1, initial=0)
+            still_there = iou(as_array(earlier.boxes), as_array(verdict.boxes)).max(1, initial=0) > overlaps
+            lost = [box for box, gone in zip(earlier.boxes, (overlaps > 0.1) & ~still_there, strict=True) if gone]
+            if lost and frame.run_id == verdict.run_id:
+                return encode(_small(outline(decode(frame.jpeg), lost, FOUND_BGR)), QUALITY)
+        return None
