@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivewatch.errors import UserError
+from drivewatch.images import encode
 from drivewatch_monitor.training.datasets.image import LabelledImage, parse_classes
 from drivewatch_monitor.training.datasets.labels import Labels
 from drivewatch_monitor.training.datasets.sets import read_labelled, split_blocks
@@ -219,3 +220,24 @@ def test_classes_can_be_joined():
 def test_public_label_files_parse_and_their_missing_images_are_named(name):
     with pytest.raises(UserError, match=r"without an image were left out: 00"):
         read_labelled([SHARED / "data" / "label-files" / name], [])
+
+
+def test_a_split_list_and_cvats_folder_of_images_stand_for_their_images(tmp_path):
+    jpeg = encode(np.zeros((40, 80, 3), np.uint8))
+    for split, row in (("train", "0 0.25 0.5 0.5 1"), ("val", "0 0.75 0.5 0.5 1")):
+        for name, data in ((f"yolo/images/{split}/a.jpg", jpeg), (f"yolo/labels/{split}/a.txt", row.encode())):
+            (tmp_path / name).parent.mkdir(parents=True)
+            (tmp_path / name).write_bytes(data)
+    (tmp_path / "yolo" / "classes.txt").write_text("car")
+    (tmp_path / "yolo" / "val.txt").write_text("C:\\data\\images\\val\\a.jpg\r\n")
+    (tmp_path / "cvat" / "images").mkdir(parents=True)
+    (tmp_path / "cvat" / "images" / "a.jpg").write_bytes(jpeg)
+    box = '<box label="car" xtl="40" ytl="0" xbr="80" ybr="40"/>'
+    xml = f'<annotations><image name="a.jpg" width="80" height="40">{box}</image></annotations>'
+    (tmp_path / "cvat" / "annotations.xml").write_text(xml)
+    for named in ("yolo/val.txt", "cvat/images"):
+        (image,) = read_labelled([tmp_path / named], [])
+        assert [(box.left, box.right) for box in image.boxes] == [(40, 80)]
+    (tmp_path / "yolo" / "val.txt").write_text("images/val/b.jpg")
+    with pytest.raises(UserError, match="lists 1 images, and 0"):
+        read_labelled([tmp_path / "yolo" / "val.txt"], [])

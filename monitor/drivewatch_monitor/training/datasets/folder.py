@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from difflib import SequenceMatcher
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from natsort import natsorted, ns
 from pydantic import ValidationError
@@ -33,7 +33,7 @@ OTHER_COCO_TASKS = re.compile(r"(person_keypoints|panoptic|stuff|image_info)_")
 def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
     """Returns the labelled images of a data set, in natural order.
 
-    `path` is its folder, one split's folder of images or of labels, its data.yaml, or one COCO or CVAT file.
+    `path` is its folder, one split's list or folder of images or labels, its data.yaml, or one COCO or CVAT file.
     """
     description = path if path.suffix.lower() in (".yaml", ".yml") and path.is_file() else None
     root, label_files, image_files = _gather(path, description)
@@ -66,12 +66,31 @@ def _gather(path: Path, description: Path | None) -> tuple[Path, list[Path], lis
         root, folders = path.parent, split_folders(path) or [path.parent]
     elif path.is_dir():
         root, folders = path, [path]
+    elif path.suffix.lower() == ".txt":
+        return _gather_listed(path)
     else:
         root = path.parent.parent if path.parent.name == "annotations" else path.parent
         return root, [path], [file for file in _files(root) if file.suffix.lower() in IMAGE_SUFFIXES]
     files = list(dict.fromkeys(file for folder in folders for file in _with_other_half(folder)))
     label_files = [file for file in files if file.suffix.lower() in READERS and not _is_other_coco_task(file)]
     return root, label_files, [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def _gather_listed(split: Path) -> tuple[Path, list[Path], list[Path]]:
+    """Gathers the images that a YOLO split lists, one path a line, from the folder of that list."""
+    lines = split.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    listed = [PureWindowsPath(line.strip()) for line in lines if line.strip()]
+    if not listed or any(each.suffix.lower() not in IMAGE_SUFFIXES for each in listed):
+        raise UserError(f"{split} is no list of images; name the data set's folder, or its data.yaml")
+    root, label_files, image_files = _gather(split.parent, None)
+    # The paths may be another machine's, so an image is known by its name and its folder's.
+    wanted = {each.parts[-2:] for each in listed}
+    images = [file for file in image_files if {file.absolute().parts[-2:], (file.name,)} & wanted]
+    if len(images) != len(wanted):
+        raise UserError(f"{split} lists {len(wanted)} images, and {len(images)} in {root} have their names")
+    folders, stems = {file.parent.name for file in images}, {file.stem for file in images}
+    other_splits = {file.parent.name for file in image_files} - folders
+    return root, [file for file in label_files if file.stem in stems and file.parent.name not in other_splits], images
 
 
 def _with_other_half(folder: Path) -> list[Path]:
@@ -83,6 +102,8 @@ def _with_other_half(folder: Path) -> list[Path]:
     at = folder.resolve()
     if (coco := at.parent / "annotations" / f"instances_{at.name}.json").is_file():
         return [*files, coco]
+    if at.name == "images" and (cvat := at.with_name("annotations.xml")).is_file():
+        return [*files, cvat]
     for own, other in (*PAIRED_FOLDERS, *(pair[::-1] for pair in PAIRED_FOLDERS)):
         if at.name == own and (paired := at.with_name(other)).is_dir():
             return files + _files(paired)
