@@ -235,6 +235,7 @@ class Verdict(MonitorVerdict):
         "Empty for a bundle of format 1 or of the paper's method",
     )
     unchecked: list[str] = Field([], description="Reasons that could not be checked: `frozen`, for want of a speed")
+    unchanged_m: float = Field(0.0, description="How far the car has driven on a picture that shows nothing new")
     skipped: int = Field(0, description="Frames left unjudged since the previous verdict")
 
 

@@ -226,6 +226,7 @@ class DashboardSettings(Table):
     host: str
     port: int = Field(ge=1, le=65535)
     open_browser: bool
+    folder: str
 
     @property
     def url(self) -> str:
@@ -329,7 +330,7 @@ def load_settings(path: Path | str | None = None, **overrides: Any) -> Settings:
         settings = validate(Settings, _overlay(fields, read_toml(path)), path)
         fields = settings.model_dump()
         paths = [(fields, "bundle"), (fields["source"], "drive"), (fields["recording"], "path")]
-        paths += [(fields["controller"], "model"), (fields["objects"], "model")]
+        paths += [(fields["controller"], "model"), (fields["objects"], "model"), (fields["dashboard"], "folder")]
         paths += [(mount, "bundle") for mount in fields["cameras"].values()]
         if settings.controller.function.rpartition(":")[0].endswith(".py"):
             paths.append((fields["controller"], "function"))

@@ -70,6 +70,8 @@ class StaleImage:
         """How long each frame of the present stale run has lasted."""
         self.live_frames = 0
         self.fired = False
+        self.metres = 0.0
+        """How far the car has driven in the present stale run."""
 
     def _seen_before(self, thumbnail: Image, candidates: Image) -> bool:
         if not candidates.any():
@@ -115,6 +117,7 @@ class StaleImage:
             if len(self.stale) >= STALE_FRAMES and sum(self.stale) >= for_s:
                 self.fired, self.live_frames = True, 0
                 self.stale.clear()
+        self.metres = self.metres + metres if self.fired or self.stale else 0.0
         return self.fired
 
 
@@ -157,6 +160,11 @@ class FrozenCamera:
         channel = next((name for name in (REPEATED_IMAGE, STALE_IMAGE) if name in fired_before), None)
         self.resumed = ResumedFreeze(channel) if channel else None
         self.time: float | None = None
+
+    @property
+    def unchanged_m(self) -> float:
+        """Returns how far the car has driven on a picture that shows nothing new."""
+        return max(self.repeated.metres, self.stale.metres)
 
     def update(self, prepared: Image, thumbnail: Image, time: float, speed_mps: float | None, hazy: bool) -> list[str]:
         """Returns the rules that fire. They fire until the image changes again, so that no car drives off blind.

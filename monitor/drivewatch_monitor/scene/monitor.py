@@ -92,6 +92,7 @@ class SceneMonitor(StreamMonitor):
             detector=factors.pop(OOD_DETECTOR),
             factors=factors,
             grid=[] if encoding.grid is None else encoding.grid.astype(float).round(2).tolist(),
+            unchanged_m=round(self.frozen.unchanged_m, 2),
             unchecked=[FROZEN] if frame.speed_mps is None else [],
         )
 

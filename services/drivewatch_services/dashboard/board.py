@@ -6,31 +6,25 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from drivewatch.alarm_publisher import WORST_FIRST
 from drivewatch.deadlines import NodeDeadlines
-from drivewatch.episodes import Episode, EpisodeTracker
-from drivewatch.messages import Alarm, Frame, Heartbeat, Message, MonitorVerdict, Stream
+from drivewatch.messages import Frame, Heartbeat, Message, MonitorVerdict, Stream
 from drivewatch.monitoring import QUIET_S
 from drivewatch.node import HEARTBEAT_S, Node, NodeSpec
 from drivewatch.settings import DashboardSettings
 from drivewatch.streams import MOST_STREAMS
 from drivewatch.topics import HEALTH, OBJECT_MONITOR, SCENE_MONITOR, alarm_topic, verdict_topic
 from drivewatch_evaluation.latency import Percentiles
+from drivewatch_services.dashboard.alarm_list import AlarmList
+from drivewatch_services.dashboard.entries import EntryFolder
 from drivewatch_services.dashboard.server import PageServer
 from drivewatch_services.dashboard.stream_view import StreamView
 
-KEPT_LATENCIES, KEPT_ALARMS = 200, 50
-BOXES_FRESH_S = 0.4
-
-
-class ListedAlarm(NamedTuple):
-    """An entry of the page's list of alarms."""
-
-    number: int
-    episode: Episode
-    thumbnail: bytes
+KEPT_LATENCIES = 200
+FRESH_S, FRESH_FRAMES = 0.4, 2
+"""Boxes and the grid are drawn while they are no further behind, on the simulation's clock or in frames."""
 
 
 class Board(Node):
@@ -44,15 +38,17 @@ class Board(Node):
         self.latest: dict[tuple[str, ...], dict[str, tuple[Message, float]]] = defaultdict(dict)
         """For each subject, the latest message of each topic, with the time of its publication."""
         self.beats: dict[str, tuple[Heartbeat, float]] = {}
-        self.episodes = EpisodeTracker()
-        self.alarms: deque[ListedAlarm] = deque(maxlen=KEPT_ALARMS)
-        self.server = PageServer(settings, self.state, self.thumbnail)
+        self.boxes_interval_s = max((spec.interval_s for spec in services if spec.monitor == OBJECT_MONITOR), default=0)
+        with self.lock:  # the port comes first, so that a second dashboard leaves the first one's list alone
+            self.server = PageServer(settings, self.state, self.evidence)
+            self.alarms = AlarmList(EntryFolder(settings), self.views, time.time())
 
     def step(self, inbox: Sequence[Message], now: float) -> list[Message]:
         with self.lock:
             for message in inbox:
                 # What has waited in a queue is as old as its publication.
                 self._note(message, min(now, message.published or now))
+            self.alarms.step(time.time())
         self.problem = self.server.problem
         return []
 
@@ -70,9 +66,7 @@ class Board(Node):
         self.latest[_subject_of(message)][message.topic] = message, now
         view = self.views.get(message.stream) or StreamView()
         view.note(message)
-        if isinstance(message, Alarm) and (episode := self.episodes.new_alarm(message)):
-            number = self.alarms[0].number + 1 if self.alarms else 1
-            self.alarms.appendleft(ListedAlarm(number, episode, view.thumbnail_of(message)))
+        self.alarms.note(message, time.time())
 
     def _state_of(self, stream: Stream, now: float) -> str:
         """Returns the worst state among a stream's verdicts. Without a recent scene verdict it is not `clear`."""
@@ -83,10 +77,10 @@ class Board(Node):
             states.add("unavailable")
         return next(state for state in WORST_FIRST if state in states)
 
-    def thumbnail(self, number: int) -> bytes:
-        """Returns the JPEG of a listed alarm; empty if there is none."""
+    def evidence(self, number: int) -> str:
+        """Returns the evidence of a listed entry as JSON; empty if there is no such entry."""
         with self.lock:
-            return next((alarm.thumbnail for alarm in self.alarms if alarm.number == number), b"")
+            return next((each.evidence.model_dump_json() for each in self.alarms.entries if each.number == number), "")
 
     def state(self, wanted: Stream) -> dict[str, Any]:
         """Returns all that the page draws of a stream, or of the first if that one is unknown.
@@ -101,13 +95,17 @@ class Board(Node):
             heard = [each for subject in ((), (stream.vehicle,), stream) for each in self.latest[subject].values()]
             latest = {message.topic: (message, when) for message, when in sorted(heard, key=lambda each: each[1])}
             streams = [
-                {**each._asdict(), "state": self._state_of(each, now), "shown": each == stream} for each in self.views
+                {**each._asdict(), "state": self._state_of(each, now), "shown": each == stream, "run_id": frame.run_id}
+                for each, seen in self.views.items()
+                if (frame := seen.newest_frame)
             ]
             # Boxes are drawn on the frame that they were found in.
-            boxes, when = latest.get(verdict_topic(OBJECT_MONITOR), (None, 0.0))
-            boxed = view.frame_of(boxes) if boxes and now - when < BOXES_FRESH_S else None
+            boxes, scene = (latest.get(verdict_topic(name), (None, 0))[0] for name in (OBJECT_MONITOR, SCENE_MONITOR))
+            boxed = view.frame_of(boxes) if boxes and _is_fresh(boxes, view, self.boxes_interval_s) else None
+            gridded = scene is not None and _is_fresh(scene, view)
             frame = boxed or view.newest_frame
-            history, alarms = list(view.history), [_describe(alarm) for alarm in self.alarms]
+            history = {monitor: list(points) for monitor, points in view.history.items()}
+            alarms = self.alarms.listed(time.time())
             latencies = {name: list(values) for name, values in self.latencies.items()}
             late = {deadlines.spec.name for deadlines in self.deadlines if deadlines.overdue(now)}
         for name, (_, when) in beats.items():
@@ -126,6 +124,7 @@ class Board(Node):
             },
             "jpeg": base64.b64encode(frame.jpeg).decode() if frame else None,
             "boxed": boxed is not None,
+            "gridded": gridded,
             "late": sorted(late),
             "history": history,
             "alarms": alarms,
@@ -141,20 +140,16 @@ class Board(Node):
         self.server.close()
 
 
+def _is_fresh(verdict: Message, view: StreamView, interval_s: float = 0.0) -> bool:
+    """Says whether a verdict is about one of the newest frames, however slowly those come."""
+    frame = view.newest_frame
+    if frame is None or frame.run_id != verdict.run_id:
+        return False
+    return frame.time - verdict.time <= FRESH_S + interval_s or frame.frame - verdict.frame <= FRESH_FRAMES
+
+
 def _subject_of(message: Message) -> tuple[str, ...]:
     """Returns what a message is about: a stream, a vehicle, or nothing in particular."""
     if message.topic == HEALTH or message.frame < 0:
         return ()
     return message.stream if isinstance(message, Frame | MonitorVerdict) else (message.vehicle,)
-
-
-def _describe(alarm: ListedAlarm) -> dict[str, Any]:
-    episode = alarm.episode
-    return {
-        "number": alarm.number,
-        "monitor": episode.monitor,
-        **episode.stream._asdict(),
-        "start_s": episode.start_s,
-        "end_s": episode.ended_s,
-        "reasons": list(episode.reasons),
-    }

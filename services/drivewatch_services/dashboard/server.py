@@ -45,10 +45,10 @@ def _own_page_only(app: ASGIApp) -> ASGIApp:
 
 
 class PageServer:
-    """Serves the page, its state and its thumbnails from a thread. An error is logged, and kept in `problem`."""
+    """Serves the page, its state and its entries from a thread. An error is logged, and kept in `problem`."""
 
     def __init__(
-        self, settings: DashboardSettings, state: Callable[[Stream], dict[str, Any]], thumbnail: Callable[[int], bytes]
+        self, settings: DashboardSettings, state: Callable[[Stream], dict[str, Any]], evidence: Callable[[int], str]
     ) -> None:
         self.problem = ""
 
@@ -56,13 +56,13 @@ class PageServer:
             asked = request.query_params
             return JSONResponse(state(Stream(asked.get("vehicle", ""), asked.get("camera", ""))))
 
-        def serve_thumbnail(request: Request) -> Response:
-            jpeg = thumbnail(request.path_params["number"])
-            return Response(jpeg, 200 if jpeg else 404, media_type="image/jpeg")
+        def serve_evidence(request: Request) -> Response:
+            text = evidence(request.path_params["number"])
+            return Response(text, 200 if text else 404, media_type="application/json")
 
         routes = [
             Route("/state", serve_state),
-            Route("/alarms/{number:int}.jpg", serve_thumbnail),
+            Route("/alarms/{number:int}", serve_evidence),
             Mount("/", StaticFiles(directory=STATIC, html=True)),
         ]
         app = Starlette(routes=routes, middleware=[Middleware(_own_page_only)], exception_handlers={500: self._failed})

@@ -5,6 +5,7 @@ import sys
 import threading
 import webbrowser
 from contextlib import closing
+from tempfile import TemporaryDirectory
 
 from drivewatch.messages import HealthAlarm
 from drivewatch.settings import Settings
@@ -17,7 +18,8 @@ from drivewatch_services.live.system import System
 def launch(settings: Settings) -> None:
     """Runs the whole system until the source ends, Ctrl-C or SIGTERM."""
     reporter, stop = ConsoleReporter(), stop_on_signals()
-    with closing(System(settings, stop)) as system:
+    with TemporaryDirectory(prefix="drivewatch-") as folder, closing(System(settings, stop)) as system:
+        settings.dashboard.folder = settings.dashboard.folder or folder
         system.start(shown_topics(enabled_services(settings)))
         if stop.is_set():
             return

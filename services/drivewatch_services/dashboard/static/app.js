@@ -1,27 +1,19 @@
-// Asks for the state a few times a second and draws it. Text goes in through textContent alone.
+// Asks for the state a few times a second and draws it.
+import { drawAlarms } from "./alarms.js";
+import { $, colour, element, setText, toneOf } from "./dom.js";
+import { drawPlots } from "./plots.js";
+
 const POLL_MS = 100, CURRENT_MS = 500, ANSWER_MS = 1200, SILENT_S = 1.4, FRAME_STALE_S = 1, PLOT_S = 20, GRID_OPACITY = 0.3;
-const TONES = {
-  clear: "good", driving: "good", running: "good", alarm: "bad", stopped: "bad", dead: "bad", starting: "", off: "",
-};
-const $ = (selector) => document.querySelector(selector);
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const toneOf = (state) => TONES[state] ?? "warn";
-
-function element(tag, ...children) {
-  const made = document.createElement(tag);
-  made.append(...children);
-  return made;
-}
-
-function setText(node, text) {
-  if (node.textContent !== text) node.textContent = text;
-}
+const ANNOUNCE_AFTER_MS = 400;
+const WORST_FIRST = ["alarm", "stopped", "unavailable", "starting", "creeping", "released", "slowed", "clear"];
 
 function tile(id, state, detail = "") {
   const node = $(id);
   node.dataset.tone = toneOf(state);
   setText(node.querySelector("strong"), state === "alarm" ? "ALARM" : state);
   setText(node.querySelector("span"), detail);
+  node.dataset.state = state;
+  node.title = detail;
 }
 
 // `late` says that the service owes an answer or a heartbeat. That takes the green away, and leaves an alarm standing.
@@ -61,7 +53,6 @@ function drawTiles({ monitors, topics, late }) {
 }
 
 function drawGrid(pen, verdict) {
-  if (!(verdict?.age_s < FRAME_STALE_S)) return;
   pen.fillStyle = colour("bad");
   verdict.grid.forEach((cells, row) => cells.forEach((unfamiliarity, column) => {
     const width = pen.canvas.width / cells.length, height = pen.canvas.height / verdict.grid.length;
@@ -71,10 +62,12 @@ function drawGrid(pen, verdict) {
   pen.globalAlpha = 1;
 }
 
-async function drawCamera({ topics, jpeg, boxed }) {
+async function drawCamera({ topics, jpeg, boxed, gridded }) {
   const age = topics["camera.frame"]?.age_s, stale = !(age < FRAME_STALE_S);
   $("#camera").classList.toggle("stale", stale);
-  setText($("#camera p"), !stale ? "" : jpeg ? `No frame for ${age.toFixed(0)} s` : "Waiting for the first frame");
+  const verdict = topics["ood.verdict"], frozen = verdict?.reasons.includes("frozen") && gridded;
+  const standing = frozen ? `Frozen: the same picture for ${verdict.unchanged_m.toFixed(1)} m of driving` : "";
+  setText($("#camera p mark"), !stale ? standing : jpeg ? `No frame for ${age.toFixed(0)} s` : "Waiting for the first frame");
   if (!jpeg) return;
   const image = new Image(), canvas = $("#camera canvas"), pen = canvas.getContext("2d");
   image.src = `data:image/jpeg;base64,${jpeg}`;
@@ -82,19 +75,20 @@ async function drawCamera({ topics, jpeg, boxed }) {
     await image.decode();
   } catch {
     $("#camera").classList.add("stale");
-    return setText($("#camera p"), "This frame cannot be read");
+    return setText($("#camera p mark"), "This frame cannot be read");
   }
   const scale = 960 / image.width;
   [canvas.width, canvas.height] = [960, image.height * scale];
   pen.drawImage(image, 0, 0, canvas.width, canvas.height);
-  drawGrid(pen, topics["ood.verdict"]);
+  if (gridded) drawGrid(pen, verdict);
   if (!boxed) return;
   const { boxes, misses } = topics["objects.verdict"];
   pen.font = "bold 15px system-ui";
   pen.lineWidth = 2.5;
   for (const box of [...boxes, ...misses]) {
     const [left, top, right, bottom] = [box.left, box.top, box.right, box.bottom].map((edge) => edge * scale);
-    const text = box.cause ? "miss" : box.doubt.toFixed(2), ink = colour(box.cause ? "bad" : box.flagged ? "warn" : "good");
+    const text = box.cause ? "miss" : box.no_object ? "false" : box.doubt.toFixed(2);
+    const ink = colour(box.cause ? "bad" : box.flagged ? "warn" : "good");
     pen.strokeStyle = pen.fillStyle = ink;
     pen.strokeRect(left, top, right - left, bottom - top);
     pen.fillRect(left - 1, top - 18, pen.measureText(text).width + 8, 18);
@@ -103,40 +97,35 @@ async function drawCamera({ topics, jpeg, boxed }) {
   }
 }
 
-function drawPlots({ topics, history }) {
-  const verdict = topics["ood.verdict"];
-  $("#evidence").classList.toggle("stale", !(verdict?.age_s < FRAME_STALE_S && verdict.detector));
-  if (!verdict?.detector) return;
-  const channels = Object.entries({ detector: verdict.detector, ...verdict.factors }), plots = $("#plots");
-  if (plots.children.length !== channels.length) {
-    plots.replaceChildren(...channels.map(() => element("figure", element("figcaption"), element("canvas"))));
-  }
-  channels.forEach(([name, now], index) => {
-    const figure = plots.children[index], canvas = figure.lastChild, pen = canvas.getContext("2d");
-    setText(figure.firstChild, `${name} · p ${now.p_value < 0.001 ? now.p_value.toExponential(0) : now.p_value.toFixed(3)}`);
-    figure.dataset.tone = now.cusum > now.threshold ? "bad" : "";
-    [canvas.width, canvas.height] = [2 * canvas.clientWidth, 2 * canvas.clientHeight];
-    const points = history.filter(([, values]) => values[name]).map(([time, values]) => [time, ...values[name]]);
-    const highest = 1.1 * Math.max(2.4 * now.threshold, ...points.map((point) => point[1])), lowest = -0.12 * highest;
-    const line = (ink, pairs, dashes = []) => {
-      pen.beginPath();
-      for (const [time, value] of pairs) {
-        pen.lineTo(canvas.width * (1 - (verdict.time - time) / PLOT_S), canvas.height * (highest - value) / (highest - lowest));
-      }
-      Object.assign(pen, { strokeStyle: colour(ink), lineWidth: 2.5 }).setLineDash(dashes);
-      pen.stroke();
-    };
-    line("bad", [[verdict.time - PLOT_S, now.threshold], [verdict.time, now.threshold]], [6, 8]);
-    line("blue", points.map(([time, martingale]) => [time, martingale]));
-    line("good", points.map(([time, , cusum]) => [time, cusum]));
-  });
+let steeringChannels = {};
+function drawEvidence({ topics, history }) {
+  const scene = topics["ood.verdict"], steering = topics["steering.verdict"];
+  $("#evidence").classList.toggle("stale", !(scene?.age_s < FRAME_STALE_S && scene.detector));
+  if (!scene?.detector) return;
+  const channelsOf = (evidence, points = [], prefix = "") => Object.entries(evidence).map(([name, now]) => ({
+    name, history: points, threshold: now.threshold, bad: now.cusum > now.threshold,
+    caption: `${prefix}${name} · p ${now.p_value < 0.001 ? now.p_value.toExponential(0) : now.p_value.toFixed(3)}`,
+  }));
+  const frozen = {
+    name: "frozen", history: history.scene ?? [], bad: scene.reasons.includes("frozen"),
+    caption: `frozen · ${scene.unchecked.includes("frozen") ? "no speed" : `${scene.unchanged_m.toFixed(1)} m unchanged`}`,
+  };
+  // A steering monitor that restarts has no channels for a moment, and its plots stay where they are.
+  if (Object.keys(steering?.channels ?? {}).length) steeringChannels = steering.channels;
+  const channels = [
+    ...channelsOf({ detector: scene.detector, ...scene.factors }, history.scene), frozen,
+    ...channelsOf(steeringChannels, history.steering, "steering: "),
+  ];
+  drawPlots($("#plots"), channels, scene.time - PLOT_S, scene.time);
 }
 
+const serviceNames = new Set();
 function drawServices({ topics, services, latencies }) {
   const health = topics["alarm.health"]?.age_s < SILENT_S ? topics["alarm.health"] : null;
-  const names = [...new Set([...Object.keys(services), ...(health?.dead ?? [])])].sort();
+  for (const name of [...Object.keys(services), ...(health?.dead ?? [])]) serviceNames.add(name);
+  const names = [...serviceNames].sort();
   $("#services").replaceChildren(...names.map((name) => {
-    const state = health?.dead.includes(name) ? "dead" : services[name].age_s > SILENT_S ? "silent"
+    const state = health?.dead.includes(name) ? "dead" : !(services[name]?.age_s <= SILENT_S) ? "silent"
       : health?.stale.includes(name) ? "stale" : health?.over_budget.includes(name) ? "over budget"
       : health?.problems[name] ? (health.alarm ? "in trouble" : "starting") : "running";
     const latency = ["dead", "silent"].includes(state) ? null : latencies[name];
@@ -158,30 +147,41 @@ function drawStreams({ streams }) {
   streams.forEach(({ vehicle, camera, state, shown }, index) => {
     const button = bar.children[index];
     setText(button, `${vehicle}/${camera}: ${state}`);
-    button.dataset.tone = toneOf(state);
+    Object.assign(button.dataset, { tone: toneOf(state), state });
     button.ariaPressed = shown;
     button.onclick = () => wanted = { vehicle, camera };
   });
 }
 
-let listed = "";
-function drawAlarms({ alarms, streams }) {
-  if (listed === (listed = JSON.stringify(alarms))) return;
-  $("#alarms").replaceChildren(...alarms.map((alarm) => {
-    const open = alarm.end_s === null, from = alarm.start_s.toFixed(1);
-    const image = Object.assign(element("img"), { src: `alarms/${alarm.number}.jpg?${from}`, alt: "The frame where it began" });
-    const when = open ? `since ${from} s` : `${from} to ${alarm.end_s.toFixed(1)} s`;
-    const where = streams.length > 1 ? `${alarm.vehicle}/${alarm.camera}, ` : "";
-    const item = element("li", image, element("div", element("strong", alarm.reasons.join(", ")), `${where}${alarm.monitor}, ${when}`));
-    item.dataset.tone = open ? "bad" : "";
-    return item;
-  }));
-}
-
 function drawOffline() {
   for (const { id } of document.querySelectorAll(".tile")) tile(`#${id}.tile`, "unavailable", "no connection");
-  $("#streams").replaceChildren();
+  for (const button of $("#streams").children) {
+    setText(button, button.textContent.replace(/\w+$/, "unavailable"));
+    Object.assign(button.dataset, { tone: "warn", state: "unavailable" });
+  }
   for (const id of ["#camera", "#evidence"]) $(id).classList.add("stale");
+  showWorstInTitle();
+}
+
+function showWorstInTitle() {
+  const states = [...document.querySelectorAll("[data-state]")].map((node) => node.dataset.state);
+  const worst = WORST_FIRST.find((state) => states.includes(state)) ?? "starting";
+  document.title = `${worst === "alarm" ? "ALARM" : worst} · drivewatch`;
+}
+
+// A screen reader hears of a tile once its state has changed and has stayed so, and never of counts or speeds.
+const announced = new Map(), pending = new Map();
+function announceChanges() {
+  const news = [];
+  for (const node of document.querySelectorAll(".tile")) {
+    const { state } = node.dataset;
+    if (pending.get(node)?.state !== state) pending.set(node, { state, since: performance.now() });
+    if (announced.get(node) !== state && (state === "alarm" || performance.now() - pending.get(node).since > ANNOUNCE_AFTER_MS)) {
+      announced.set(node, state);
+      news.push(`${node.querySelector("h2").textContent}: ${state}${state === "alarm" ? `, ${node.title}` : ""}.`);
+    }
+  }
+  if (news.length) $("#news").textContent = news.join(" ");
 }
 
 for (;;) {
@@ -191,8 +191,11 @@ for (;;) {
   clearTimeout(outdated);
   $("#offline").hidden = state !== null;
   document.body.classList.toggle("offline", state === null);
-  if (state === null) drawOffline();
-  else for (const draw of [drawTiles, drawStreams, drawCamera, drawPlots, drawServices, drawAlarms]) await draw(state);
-  document.title = `${$("#scene strong").textContent} · drivewatch`;
+  if (state === null) {
+    drawOffline();
+    drawAlarms(null);
+  } else for (const draw of [drawTiles, drawStreams, drawCamera, drawEvidence, drawServices, drawAlarms]) await draw(state);
+  showWorstInTitle();
+  announceChanges();
   await new Promise((resolve) => setTimeout(resolve, POLL_MS));
 }
