@@ -3,7 +3,7 @@ PYTHON ?= $(shell for p in python3 python3.12 python3.11; do \
 	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' 2>/dev/null && echo $$p && break; done)
 BIN := .venv/bin
 
-.PHONY: demo test lint docs bundle trunk old-pythons
+.PHONY: demo test lint docs bundle trunk track-score old-pythons
 
 demo: .venv/.base
 	$(BIN)/drivewatch demo $(ARGS)
@@ -23,6 +23,10 @@ docs: .venv/.base
 # Rebuilds the scene encoder's pretrained trunk.
 trunk: .venv/.extras
 	$(BIN)/python -m drivewatch_monitor.training.scene.trunk
+
+# Learns the object checker's score over tracks again, with the shipped bundle.
+track-score: .venv/.extras
+	$(BIN)/python -m drivewatch_evaluation.objects.fit_track_score
 
 # Rebuilds the shipped bundle.
 bundle: .venv/.extras

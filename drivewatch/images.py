@@ -15,6 +15,8 @@ Size = tuple[int, int]
 
 ASPECT_TOLERANCE = 0.02
 MOST_PIXELS = 3840 * 2160
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+"""Of RGB from 0 to 1, by which networks that were trained on ImageNet standardise it."""
 LONGEST_SIDE = 65_500
 """Of a JPEG."""
 Channels = Literal["bgr", "rgb", "bgra", "rgba", "grey"]

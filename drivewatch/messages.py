@@ -267,7 +267,9 @@ class CheckedBox(Detection):
     doubt: float = Field(
         description="1 - p: about the share of right boxes that looked less suspect. For your detector, 1 - support"
     )
-    flagged: bool = Field(description="The doubt is over the threshold of the bundle's stated rate")
+    flagged: bool = Field(description="The doubt is over the bundle's threshold, or it is on no object")
+    support: float | None = Field(None, description="The second opinion's, from 0 to 1, that it lies on an object")
+    no_object: bool = Field(False, description="It seems to lie on none. Only such a box raises an alarm")
 
 
 class MissedBox(Box):
@@ -276,7 +278,9 @@ class MissedBox(Box):
     cause: Literal["proposal", "vanished"] = Field(
         description="A discarded proposal or the verifier's box, or a track that ended mid-image"
     )
-    doubt: float = Field(description="1 - p for a discarded proposal, and otherwise the last confidence in it")
+    doubt: float = Field(
+        description="A proposal's support, or 1 - p without a verifier. If it vanished, the last confidence in it"
+    )
 
 
 class ObjectVerdict(MonitorVerdict):

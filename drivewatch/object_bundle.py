@@ -1,4 +1,4 @@
-"""The `objects` folder of a bundle: a detector and its scores, with a manifest of their own."""
+"""The `objects` folder of a bundle: a detector, its scores and a verifier, with a manifest of their own."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,9 @@ from drivewatch.errors import UserError
 from drivewatch.manifest import OBJECTS, Section
 
 DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS = "detector.onnx", "detector.safetensors", "scores.npz"
-FILES = (DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS)
+PROPOSER_MODEL, CLASSIFIER_MODEL = VERIFIER_FILES = ("verifier-proposer.onnx", "verifier-classifier.onnx")
+RUNNING_FILES = (DETECTOR_MODEL, SCORE_ARRAYS)
+FILES = (*RUNNING_FILES, DETECTOR_WEIGHTS)
 Task = Literal["fp", "fn"]
 TASKS: tuple[Task, ...] = ("fp", "fn")
 UNSCORED = -1
@@ -29,11 +31,20 @@ class DetectorSpec(Section):
     origin: str = ""
 
 
+class VerifierSpec(Section):
+    """Describes a verifier: how long it trained, and the thresholds that the held-out images gave it."""
+
+    steps: int
+    least_support: float
+    miss_confidence: float
+
+
 class ObjectManifest(Section):
     """Describes a bundle's object checker: its detector, its fitted scores and the hashes of its files."""
 
-    format_version: int = 1
+    format_version: int = 2
     detector: DetectorSpec
+    verifier: VerifierSpec | None = None
     seed: int
     wrongly_flagged: float
     scores: dict[str, dict[Task, dict[str, float]]] = Field(description="Those fitted, with their tuned values")
@@ -62,9 +73,10 @@ def require_objects(bundle: Path) -> None:
 
 
 def load_objects(bundle: Path, names: tuple[str, ...] = FILES) -> ObjectBundle:
-    """Loads the object checker's manifest and the named files. Raises UserError if any is missing or damaged."""
+    """Loads the object checker's manifest, its verifier and the named files. Raises UserError if any is damaged."""
     require_objects(bundle)
     manifest = read_manifest(bundle / OBJECTS, ObjectManifest)
+    names += VERIFIER_FILES if manifest.verifier else ()
     return ObjectBundle(manifest, read_files(bundle / OBJECTS, names, manifest.sha256))
 
 

@@ -207,8 +207,8 @@ class ObjectSettings(Table):
     names: list[str]
     confidence: Share
     aliases: dict[str, list[str]]
-    least_support: Share
-    miss_confidence: Share
+    least_support: Share | None = None
+    miss_confidence: Share | None = None
 
     @model_validator(mode="after")
     def _model_is_described(self) -> Self:

@@ -11,6 +11,7 @@ from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drive
 from drivewatch.object_bundle import load_objects
 from drivewatch.recording import Recording
+from drivewatch.settings import load_settings
 from drivewatch_evaluation.objects.scoring import Scorer
 from drivewatch_monitor.steering.monitor import SteeringMonitor
 from support import ROOT, cli, shades
@@ -32,7 +33,11 @@ def test_the_recording_opens_whole():
 def test_the_bundle_opens_whole_and_gives_the_verdicts_that_it_gave(format_1_folder):
     """Most of its detector's weights are zero, to keep the archive small."""
     assert load_bundle(format_1_folder).manifest.controller
-    assert len(Scorer(load_objects(format_1_folder), [], 0).instrumented.detect(shades(1, (160, 90))[0])["logits"])
+    assert len(
+        Scorer(load_objects(format_1_folder), [], load_settings().objects).instrumented.detect(shades(1, (160, 90))[0])[
+            "logits"
+        ]
+    )
     replay = ("replay", FORMAT_1 / "run.mcap", "--bundle", format_1_folder, "--jsonl")
     done = cli(*replay, "--as-run")
     assert done.stderr == "" and '"reasons":["illumination"]' in done.stdout

@@ -13,7 +13,7 @@ from torchvision import models
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.drives import Sample
 from drivewatch.errors import UserError
-from drivewatch.messages import Box, CheckedBox, Frame, ObjectAlarm, ObjectVerdict
+from drivewatch.messages import Box, CheckedBox, Frame, MissedBox, ObjectAlarm, ObjectVerdict
 from drivewatch.monitoring import MonitorNode
 from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
@@ -21,13 +21,17 @@ from drivewatch_evaluation.objects.alarms import score_object_alarms
 from drivewatch_evaluation.objects.evaluate import evaluate_objects
 from drivewatch_monitor.objects.boxes import as_array, iou
 from drivewatch_monitor.objects.checker import checker_for
+from drivewatch_monitor.objects.following import Follower, Pass
+from drivewatch_monitor.objects.image_check import Checked
 from drivewatch_monitor.objects.lost import LostObject, LostObjects
 from drivewatch_monitor.objects.scores import SCORES
+from drivewatch_monitor.objects.track_score import signs_among, signs_of, track_score
 from drivewatch_monitor.objects.tracks import Tracker
 from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from support import Subscriber, cli, eventually, observe
 
 LOST = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 7, "set": {"camouflage": 1.0}}]}
+SOON_LOST = LOST | {"episodes": [{"start_s": 1, "set": {"camouflage": 1.0}}]}
 
 
 def checked(settings, observations):
@@ -97,13 +101,53 @@ def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):
     assert seen[50].misses[0].cause == "vanished" and not any(verdict.alarm for verdict in seen)
 
 
-def test_a_box_that_was_always_flagged_as_false_is_not_missed_when_it_goes(defaults):
-    checker = checker_for(defaults)
-    _, box_scorer = checker.models
-    box_scorer.fitted["fp"]["calibration"] = np.full(100, -np.inf)
-    seen = [verdict for each in observe(seconds=6, **LOST) if (verdict := checker.assess(each.frame))]
-    assert seen[40].boxes[0].flagged and not seen[55].boxes
+def test_a_box_that_was_always_on_no_object_is_not_missed_when_it_goes():
+    settings = load_settings(objects={"least_support": 1, "miss_confidence": 1})
+    seen = [verdict for verdict, _ in checked(settings, observe(seconds=2, **SOON_LOST))]
+    assert seen[8].boxes[0].no_object and not seen[15].boxes
     assert not any(miss.cause == "vanished" for verdict in seen for miss in verdict.misses)
+
+
+def test_a_loose_box_of_the_bundles_detector_is_flagged_and_raises_no_alarm(defaults):
+    checker = checker_for(defaults)
+    checker.models.box_scorer.fitted["fp"]["calibration"] = np.full(100, -np.inf)
+    *_, last = filter(None, (checker.assess(each.frame) for each in observe(seconds=0.9, **SOON_LOST)))
+    assert (last.state, last.boxes[0].flagged, last.boxes[0].no_object) == ("clear", True, False)
+
+
+def test_the_track_score_trusts_what_is_supported_in_full_view_and_keeps_a_steady_car():
+    def score(question, support, hidden=False):
+        tracker, box = Tracker(3), Box(label="car", left=300, top=150, right=340, bottom=180)
+        for step in range(15):
+            tracker.update([box], step / 10, [support])
+        (track,), now = tracker.tracks, (1.4, 0.1, (640, 360), 0.035)
+        others = [track] if hidden else []
+        return track_score(question, signs_of(track, *now) if question == "real" else signs_among(track, others, *now))
+
+    assert score("real", 0.9) > 0 > score("real", 0.2)
+    assert score("missed", 0.7) > 0 > score("missed", 0.7, hidden=True)
+    assert score("lost", 0.9) > 0
+
+
+def test_a_doubtful_glimpse_does_not_end_the_suspicion_of_a_lost_car(defaults):
+    follower, edges = Follower(defaults.objects), {"label": "car", "left": 300, "top": 150, "right": 340, "bottom": 185}
+    sure = CheckedBox(confidence=1, doubt=0, flagged=False, support=0.99, **edges)
+    glimpse = sure.model_copy(update={"support": 0.3, "no_object": True})
+    for step, boxes in enumerate([[sure]] * 10 + [[], [glimpse]] + [[]] * 5):
+        doubts = follower.follow(Checked(boxes, [], []), Pass(step / 10, 0.1, (640, 360), 10), scored=True)
+        assert len(doubts.missed) == (step >= 10 and not boxes)
+
+
+def test_a_lost_object_follows_the_verifier_through_the_picture():
+    tracker, lost = Tracker(1), LostObjects()
+    edges = {"top": 150, "bottom": 190, "label": "car", "doubt": 1}
+    tracker.update([CheckedBox(left=300, right=360, confidence=1, flagged=False, **edges)], 0)
+    lost.objects.append(LostObject.of(tracker.tracks[0], 10, (640, 360)))
+    for step in range(1, 31):
+        seen = MissedBox(left=300 - 10 * step, right=360 - 10 * step, cause="proposal", **edges)
+        lost.follow([seen], step / 10, 10, (640, 360))
+        misses = lost.update([], step / 10, 0.1, 10, lambda box: box.left > 15)
+        assert [round(box.left) for box in misses] == ([seen.left] if seen.left > 15 else [])
 
 
 def test_it_is_starting_until_its_detector_is_there_and_unavailable_on_junk(defaults, tmp_path):
@@ -154,7 +198,9 @@ def labelled(tmp_path_factory):
 
 def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path):
     bundle, out = tmp_path / "bundle", tmp_path / "out"
-    done = cli("objects", "fit", labelled / "train", "--out", bundle, "--steps", 150, "--views", 30)
+    done = cli(
+        "objects", "fit", labelled / "train", "--out", bundle, "--steps", 150, "--views", 30, "--verifier-steps", 40
+    )
     assert "can be flagged" in done.stdout.replace("\n", " "), "eight held-out images cannot support a rate of 0.05"
     assert "no scene monitor" in cli("replay", labelled / "val", "--bundle", bundle, ok=False).stderr
     save_bundle(shipped, bundle)
@@ -170,6 +216,7 @@ def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path)
     assert "Inconclusive" in done.stdout and ".863 / .827" in (out / "tables.txt").read_text()
     figures = json.loads((out / "figures.json").read_text())
     assert figures["images"] == 16 and figures["detector_ap"]["ap_0.5"]["value"] > 0.2
+    assert load_objects(bundle).manifest.verifier.steps == 40 and "At the threshold in force" in done.stdout
     assert sum(figures["false_positive_kinds"].values()) == figures["tasks"]["fp"]["errors"]
     errors = list(csv.DictReader((out / "errors.csv").read_text().splitlines()))
     counts = [sum(row["error"] == error for row in errors) for error in ("false", "missed")]
@@ -204,7 +251,7 @@ def test_a_score_that_the_users_detector_cannot_support_is_refused_with_the_reas
     )
     fit = ("objects", "fit", labelled / "train", "--model", name, "--checkpoint", tmp_path / "a.pth", "--views", 4)
     assert "no dropout layers" in cli(*fit, "--out", tmp_path / "b", "--scores", "entropy", ok=False).stderr
-    cli(*fit, "--out", tmp_path / "b", "--scores", "combined")
+    cli(*fit, "--out", tmp_path / "b", "--scores", "combined", "--verifier-steps", 0)
     with pytest.raises(UserError, match="no dropout layers"):
         checker_for(load_settings(bundle=tmp_path / "b", objects={"score": "entropy"}))
     assert checked(load_settings(bundle=tmp_path / "b"), observe(seconds=0.01))[0][0].state == "starting"

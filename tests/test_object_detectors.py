@@ -10,6 +10,7 @@ from torchvision import models
 from drivewatch.errors import UserError
 from drivewatch.messages import Box
 from drivewatch.object_bundle import DETECTOR_MODEL, load_objects
+from drivewatch.settings import load_settings
 from drivewatch_evaluation.objects.scoring import Scorer
 from drivewatch_monitor.objects.boxes import as_array
 from drivewatch_monitor.objects.detector import OnnxDetector
@@ -38,7 +39,7 @@ def objects(defaults):
 
 @pytest.fixture(scope="module")
 def instrumented(objects):
-    return Scorer(objects, [], 0).instrumented
+    return Scorer(objects, [], load_settings().objects).instrumented
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from drivewatch.drives import Sample
 from drivewatch.errors import UserError
+from drivewatch.object_bundle import FILES, ObjectBundle, load_objects, save_objects
 from drivewatch.settings import load_settings
 from drivewatch_evaluation.objects.evaluate import evaluate_boxes
 from drivewatch_evaluation.objects.flag_rates import Rated, flag_rate
@@ -92,14 +93,24 @@ def test_a_model_without_a_verifier_is_not_passed_over_in_silence(tmp_path, driv
         (lambda each: [("car", 0.9, a - 5, b - 5, c + 3, d + 2) for _, _, a, b, c, d in true_rows(each)], []),
         (lambda each: [*true_rows(each), ("kite", *GHOST[1:])], []),
         (lambda each: [*true_rows(each), GHOST], ["false car"]),
+        (lambda each: [*true_rows(each), ("car", 1.0, *GHOST[2:])], ["false car"]),
         (lambda _: [], ["missed vehicle"]),
     ],
-    ids=["right", "loose", "another class", "on no object", "blind from the start"],
+    ids=["right", "loose", "another class", "on no object", "sure, and on no object", "blind from the start"],
 )
 def test_plain_boxes_raise_an_alarm_only_for_no_object_or_a_missed_one(defaults, drive, boxes, reasons):
     monitor = BoxMonitor(defaults.bundle_path, channels="bgr")
     *_, last = filter(None, map(monitor.judge, decoded(drive[:16]), map(boxes, drive)))
     assert (last.state, last.reasons) == ("alarm" if reasons else "clear", reasons)
+
+
+def test_a_stored_bundle_without_a_verifier_checks_boxes_by_its_detector(defaults, drive, tmp_path):
+    objects = load_objects(defaults.bundle_path)
+    manifest = objects.manifest.model_copy(update={"verifier": None, "format_version": 1})
+    save_objects(ObjectBundle(manifest, {name: objects.files[name] for name in FILES}), tmp_path)
+    monitor = BoxMonitor(tmp_path, channels="bgr")
+    *_, last = filter(None, (monitor.judge(image, [GHOST]) for image in decoded(drive[:16])))
+    assert last.reasons == ["false car", "missed vehicle"] and last.boxes[0].support == pytest.approx(0.03)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from drivewatch.progress import ProgressBar, no_progress
 from drivewatch_monitor.objects.scores import check_known
 from drivewatch_monitor.training.datasets.image import Classes, LabelledImage, class_index, classes_in, parse_classes
 from drivewatch_monitor.training.datasets.sets import read_labelled, split_blocks
-from drivewatch_monitor.training.objects import networks
+from drivewatch_monitor.training.objects import networks, verifier
 from drivewatch_monitor.training.objects.detector import STEPS, adopt_detector, train_detector
 from drivewatch_monitor.training.objects.fit import VIEWS, Plan, fit_scores
 from drivewatch_pipeline.outputs import PathLike, as_paths, refuse_input
@@ -42,11 +42,12 @@ def fit_objects(
     wrongly_flagged: float = 0.05,
     steps: int | None = None,
     views: int | None = None,
+    verifier_steps: int | None = None,
     seed: int = 0,
     replace: bool = False,
     track: ProgressBar = no_progress,
 ) -> ObjectManifest:
-    """Trains or adopts a Faster R-CNN, fits the scores that check it, and adds both to the bundle at `out`.
+    """Trains or adopts a Faster R-CNN, fits its scores and a verifier, and adds them to the bundle at `out`.
 
     The arguments are the options of `drivewatch objects fit`.
     """
@@ -56,6 +57,8 @@ def fit_objects(
         raise UserError(f"a checkpoint needs --model to name its architecture: {', '.join(networks.TORCHVISION)}")
     if not trains and (steps or train_only):
         raise UserError(f"{model} comes trained, so it takes neither --steps nor --train-only")
+    if verifier_steps and verifier_steps < verifier.LEAST_STEPS:
+        raise UserError(f"--verifier-steps is 0 for no verifier, or at least {verifier.LEAST_STEPS}")
     for name in scores:
         check_known(name)
     refuse_input(out / OBJECTS, [weights, *as_paths([*data, *train_only])])
@@ -75,6 +78,10 @@ def fit_objects(
     unused = [image for image in images if image.name not in used]
     plan = Plan(training, blocks, list(scores), views or VIEWS, wrongly_flagged, seed, unused)
     objects = fit_scores(spec, network, plan, track)
+    if verifier_steps is None:
+        verifier_steps = max(verifier.LEAST_STEPS, verifier.STEPS * (steps or STEPS) // STEPS)
+    if verifier_steps:
+        objects = verifier.add_verifier(objects, plan, verifier_steps, track)
     save_objects(objects, out, replace)
     return objects.manifest
 

@@ -67,7 +67,7 @@ def node_table(settings: Settings, scenario: "Scenario | None" = None) -> list[N
             "object-checker",
             OBJECT_MONITOR,
             _object_checkers(settings),
-            150,
+            250,
             priority="background",
             interval_s=1 / objects.rate_hz,
             cameras=object_cameras,

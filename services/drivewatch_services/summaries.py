@@ -80,6 +80,11 @@ def describe_object_fit(manifest: ObjectManifest) -> str:
         *(f"No {name}: {reason}." for name, reason in manifest.refused.items()),
         f"Thresholds are set to flag {rate:.3g} of right boxes, and a miss in {rate:.3g} of images that have none.",
     ]
+    if verifier := manifest.verifier:
+        lines.append(
+            f"The verifier takes a box to be on no object under a support of {verifier.least_support:.2f}, and "
+            f"suspects a miss from {verifier.miss_confidence:.2f}."
+        )
     if min(counts["held_out_tp"], counts["held_out_images"]) < (needed := math.ceil(1 / rate) - 1):
         lines.append(
             f"That rate needs {needed} held-out right boxes, and as many images. With fewer, no box, or no miss, can "

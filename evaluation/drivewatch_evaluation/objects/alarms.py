@@ -10,17 +10,16 @@ from drivewatch.images import Size
 from drivewatch.messages import Box, ObjectVerdict
 from drivewatch.settings import Settings
 from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
+from drivewatch_evaluation.objects.flag_rates import ON_OBJECT_IOU
 from drivewatch_evaluation.rates import poisson_interval
 from drivewatch_monitor.objects.boxes import as_array, iou
-from drivewatch_monitor.objects.checker import matters
+from drivewatch_monitor.objects.following import matters
 from drivewatch_monitor.objects.tracks import Tracker
 from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from drivewatch_sim.autopilot import autopilot_drive
 from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
 
-ON_OBJECT_IOU = 0.3
-"""A looser box than this is on no object. A true box without one as tight is undetected."""
 LOST_FOR_S = 1.0
 
 
@@ -79,7 +78,7 @@ def score_object_alarms(passes: Iterable[tuple[ObjectVerdict, list[Box]]], setti
                 caught.add(track)
         if (episode := episodes.update(verdict)) and verdict.alarm:
             on_nothing = zip(verdict.boxes, overlaps.max(0, initial=0) < ON_OBJECT_IOU, strict=True)
-            ghost = "false box" in verdict.fired and any(box.flagged and wrong for box, wrong in on_nothing)
+            ghost = "false box" in verdict.fired and any(box.no_object and wrong for box, wrong in on_nothing)
             is_right[episode] = is_right.get(episode, False) or ghost or (names_miss and bool(undetected.tracks))
     false = [episode for episode, right in is_right.items() if not right]
     return ObjectAlarms(

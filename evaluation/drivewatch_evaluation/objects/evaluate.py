@@ -46,7 +46,7 @@ def evaluate_objects(
         check_fitted(name, manifest)
     images = _unseen_images(as_paths(data), objects, out)
     names = [name for name in manifest.scores if not asked or name in (*asked, SOFTMAX, COMBINED)]
-    scorer = Scorer(objects, names, given_settings(settings).objects.least_height)
+    scorer = Scorer(objects, names, given_settings(settings).objects.model_copy(update={"score": COMBINED}))
     scored = [scorer(image) for image in track(images, "Scoring images", len(images))]
     views = [
         view_of(scorer.instrumented, image, 0)

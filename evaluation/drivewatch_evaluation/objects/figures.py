@@ -80,7 +80,7 @@ def total(
     kinds = column(detections, "kind")[column(detections, "wrong") & column(detections, "counted")]
     return ObjectEvaluation(
         images=count,
-        flagged=flag_rates([each.ratings for each in scored]),
+        flagged=flag_rates([each.ratings for each in scored], scorer.check),
         objects=len(column(objects, "class")),
         objects_missed=(~column(objects, "found")).sum(),
         objects_never_proposed=(~column(objects, "proposed")).sum(),

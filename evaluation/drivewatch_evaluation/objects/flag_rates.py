@@ -11,7 +11,8 @@ from pydantic import BaseModel
 
 from drivewatch.arrays import Array
 from drivewatch_evaluation.objects.estimates import Estimate, resample_weights
-from drivewatch_monitor.objects.boxes import covered, iou, sides
+from drivewatch_monitor.objects.boxes import as_array, covered, iou, sides
+from drivewatch_monitor.objects.image_check import Checked, ImageCheck
 from drivewatch_monitor.training.objects.outcomes import IGNORED_SHARE, TOUCHING_IOU
 from drivewatch_monitor.training.objects.truth import TrueBoxes
 
@@ -59,6 +60,12 @@ class CheckedImage:
         on_small = (iou(objects[~self._counts(objects)], suspects.boxes) >= ON_OBJECT_IOU).any(0)
         return Rated(flagged_at, suspects.suspicion[self._counts(suspects.boxes) & ~lies_on.any(0) & ~on_small])
 
+    def rate_second_opinion(self, checked: Checked) -> dict[Kind, Rated]:
+        """Rates a second opinion on these boxes, by its support."""
+        proposals = Suspects(as_array(checked.proposals), np.array([each.doubt for each in checked.proposals]))
+        unsupported = np.array([1 - (box.support or 0.0) for box in checked.boxes])
+        return {"undetected": self.rate_misses(proposals), "on_no_object": self.rate_false(unsupported)}
+
 
 class FlagRate(BaseModel):
     """How many errors of one kind are flagged, at one needless flag of that kind in 20 images."""
@@ -70,6 +77,9 @@ class FlagRate(BaseModel):
     """The errors that the checker leaves, as a share of those that the rival leaves, on paired resamples."""
     threshold: float | None
     """The checker's suspicion above which that rate holds on these images."""
+    flagged_as_set: float | None = None
+    needless_as_set: float | None = None
+    """The share of errors flagged, and the needless flags for each image, at the threshold in force."""
 
 
 def _share_flagged(rated: list[Rated], weights: Array) -> tuple[Array, float]:
@@ -84,20 +94,27 @@ def _share_flagged(rated: list[Rated], weights: Array) -> tuple[Array, float]:
     return (error_weights * (errors > thresholds[:, None])).sum(1) / error_weights.sum(1), float(thresholds[0])
 
 
-def flag_rate(checker: list[Rated], rival: list[Rated]) -> FlagRate:
-    """Compares both methods, which have an entry for each image."""
+def flag_rate(checker: list[Rated], rival: list[Rated], in_force: float | None = None) -> FlagRate:
+    """Compares both methods, which have an entry for each image. `in_force` is the checker's threshold in a drive."""
+    errors, needless = (np.concatenate(column) for column in zip(*checker, strict=True))
     weights = resample_weights(len(checker))
     with np.errstate(invalid="ignore", divide="ignore"):
         (ours, threshold), (theirs, _) = _share_flagged(checker, weights), _share_flagged(rival, weights)
         return FlagRate(
-            errors=sum(len(each.errors) for each in checker),
+            errors=len(errors),
             checker=Estimate.of(ours),
             rival=Estimate.of(theirs),
             remaining_ratio=Estimate.of((1 - ours) / (1 - theirs)),
             threshold=threshold if np.isfinite(threshold) else None,
+            flagged_as_set=None if in_force is None or not len(errors) else (errors > in_force).mean(),
+            needless_as_set=None if in_force is None else (needless > in_force).sum() / len(checker),
         )
 
 
-def flag_rates(images: list[dict[Kind, tuple[Rated, Rated]]]) -> dict[Kind, FlagRate]:
-    """Takes the checker's and the rival's ratings of each image, by kind of error."""
-    return {kind: flag_rate(*map(list, zip(*(each[kind] for each in images), strict=True))) for kind in images[0]}
+def flag_rates(images: list[dict[Kind, tuple[Rated, Rated]]], check: ImageCheck | None) -> dict[Kind, FlagRate]:
+    """Takes the checker's and the rival's ratings of each image, by kind of error, and the second opinion if any."""
+    in_force = {"undetected": check.miss_confidence, "on_no_object": 1 - check.least_support} if check else {}
+    return {
+        kind: flag_rate([each[kind][0] for each in images], [each[kind][1] for each in images], in_force.get(kind))
+        for kind in images[0]
+    }

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from drivewatch.errors import UserError
 from drivewatch.images import Image, size_of
 from drivewatch.messages import CheckedBox, Detection
-from drivewatch.object_bundle import DETECTOR_MODEL, ObjectBundle
+from drivewatch.object_bundle import ObjectBundle
 from drivewatch.progress import ProgressBar
 from drivewatch.settings import Settings
 from drivewatch_evaluation.objects.box_files import SavedBoxes
@@ -25,8 +25,7 @@ from drivewatch_evaluation.objects.flag_rates import (
     flag_rates,
 )
 from drivewatch_monitor.objects.boxes import as_array, covered, iou, outside_image
-from drivewatch_monitor.objects.detector import OnnxDetector
-from drivewatch_monitor.objects.second_opinion import LEAST_OPINION, SecondOpinion
+from drivewatch_monitor.objects.image_check import ImageCheck
 from drivewatch_monitor.objects.user_detector import UserDetector
 from drivewatch_monitor.training.datasets.image import LabelledImage
 from drivewatch_monitor.training.objects.outcomes import BACKGROUND, IGNORED_SHARE, NEAR_MISS, TOUCHING_IOU
@@ -63,47 +62,38 @@ def evaluate_given(
 ) -> tuple[BoxEvaluation, list[ErrorRow]]:
     """Returns the figures, and the detector's errors."""
     spec, wanted = objects.manifest.detector, settings.objects
-    verifier = OnnxDetector(spec, objects.files[DETECTOR_MODEL], settings.device)
-    opinion = SecondOpinion(spec, wanted.model_copy(update={"miss_confidence": LEAST_OPINION}))
+    check = ImageCheck(objects, wanted, settings.device)
     ratings: list[dict[Kind, tuple[Rated, Rated]]] = []
     errors: list[ErrorRow] = []
     with_boxes = judged = outside = objects_seen = 0
     for image in track(images, "Checking boxes", len(images)):
         pixels, truth = image.load(), TrueBoxes.of(image.boxes, spec.classes)
-        every, output = source(image, pixels), verifier.detect(pixels)
-        given = [box for box in every if box.confidence >= wanted.confidence]
+        every = source(image, pixels)
         try:
-            boxes, misses = opinion.boxes(given, output), opinion.misses(given, output)
+            opinion = check.of_given(pixels, [box for box in every if box.confidence >= wanted.confidence])
         except ValueError as error:
             raise UserError(f"{image.name}: {error}") from error
+        boxes = opinion.boxes
         checked = CheckedImage(truth, as_array(boxes), wanted.least_height * len(pixels))
         # A faint box on an object that is detected already would be no new find.
-        faint = [box for box in every if box.confidence < wanted.confidence and opinion.knows(box.label)]
+        faint = [box for box in every if box.confidence < wanted.confidence and check.knows(box.label)]
         faint = [box for box in faint if iou(as_array([box]), checked.boxes).max(initial=0) < ON_OBJECT_IOU]
-        ratings.append(
-            {
-                "undetected": (
-                    checked.rate_misses(Suspects(as_array(misses), np.array([box.doubt for box in misses]))),
-                    checked.rate_misses(Suspects(as_array(faint), np.array([box.confidence for box in faint]))),
-                ),
-                "on_no_object": (
-                    checked.rate_false(np.array([box.doubt for box in boxes])),
-                    checked.rate_false(np.array([-box.confidence for box in boxes])),
-                ),
-            }
-        )
+        ours = checked.rate_second_opinion(opinion)
+        lowered = checked.rate_misses(Suspects(as_array(faint), np.array([box.confidence for box in faint])))
+        raised = checked.rate_false(np.array([-box.confidence for box in boxes]))
+        ratings.append({"undetected": (ours["undetected"], lowered), "on_no_object": (ours["on_no_object"], raised)})
         with_boxes += bool(every)
         judged += len(boxes)
         objects_seen += len(truth.boxes)
         outside += int(outside_image(checked.boxes, size_of(pixels)).sum())
-        errors += _errors(image.name, boxes, truth, opinion.names)
+        errors += _errors(image.name, boxes, truth, check.names)
     if outside > MOST_OUTSIDE * judged:
         raise UserError(
             f"{outside} of {judged} boxes reach well past their image. A COCO bbox is left, top, width and height, "
             "and a YOLO row is a class, a centre, a size and then the confidence"
         )
     if not judged:
-        classes = ", ".join(opinion.names)
+        classes = ", ".join(check.names)
         raise UserError(f"no box is of the bundle's classes ({classes}); see objects.aliases and objects.confidence")
     figures = BoxEvaluation(
         images=len(images),
@@ -111,7 +101,7 @@ def evaluate_given(
         boxes=judged,
         objects=objects_seen,
         objects_found=objects_seen - sum(row.error == "missed" for row in errors),
-        flagged=flag_rates(ratings),
+        flagged=flag_rates(ratings, check),
     )
     return figures, errors
 

@@ -1,22 +1,24 @@
 """Running a bundle's detector and scores over labelled images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import safetensors.torch
 
 from drivewatch.arrays import Array, arrays_from_bytes
 from drivewatch.object_bundle import DETECTOR_MODEL, DETECTOR_WEIGHTS, SCORE_ARRAYS, TASKS, ObjectBundle, Task
+from drivewatch.settings import ObjectSettings
 from drivewatch_evaluation.objects.flag_rates import FOUND_IOU, CheckedImage, Kind, Rated, Suspects
 from drivewatch_monitor.objects.boxes import covered, iou, suppress
 from drivewatch_monitor.objects.detector import OnnxDetector
 from drivewatch_monitor.objects.detector_output import FINAL_NMS, DetectorOutput
+from drivewatch_monitor.objects.image_check import ImageCheck
 from drivewatch_monitor.objects.scores import COMBINED, SCORES, fitted_part
 from drivewatch_monitor.objects.signals import undetected
 from drivewatch_monitor.training.datasets.image import LabelledImage
-from drivewatch_monitor.training.objects.detector import device
 from drivewatch_monitor.training.objects.instrumented import InstrumentedDetector
 from drivewatch_monitor.training.objects.networks import restore
+from drivewatch_monitor.training.objects.optimise import device
 from drivewatch_monitor.training.objects.outcomes import IGNORED_SHARE, class_overlaps, false_positive_kinds, outcomes
 from drivewatch_monitor.training.objects.perturbation import perturbed_novelty
 from drivewatch_monitor.training.objects.tables import OFF_OBJECT_IOU, Table, View, view_of
@@ -38,20 +40,21 @@ class Scored:
     """All boxes down to a low confidence, from which a detector's own AP is customarily computed."""
     objects: Table
     ratings: dict[Kind, tuple[Rated, Rated]]
-    """The combined score's, and those of the detector's confidence."""
+    """The verifier's, or without one the combined score's; and those of the detector's confidence."""
 
 
 class Scorer:
     """Runs a bundle's detector and the named scores on labelled images."""
 
-    def __init__(self, objects: ObjectBundle, names: list[str], least_height: float) -> None:
+    def __init__(self, objects: ObjectBundle, names: list[str], settings: ObjectSettings) -> None:
         detector, arrays = objects.manifest.detector, arrays_from_bytes(objects.files[SCORE_ARRAYS])
         model = restore(detector.architecture, safetensors.torch.load(objects.files[DETECTOR_WEIGHTS]))
         self.instrumented, self.names = InstrumentedDetector(detector, model.to(device())), names
         self.detector = OnnxDetector(detector, objects.files[DETECTOR_MODEL])
         """The model that runs in a drive. Its torch twin gives only the gradients that two scores need."""
         self.fitted = {(task, name): fitted_part(arrays, task, name) for task in TASKS for name in names}
-        self.least_height = least_height
+        self.least_height = settings.least_height
+        self.check = ImageCheck(objects, settings) if objects.manifest.verifier else None
 
     def novelty(self, view: View, output: DetectorOutput, task: Task, name: str) -> Array:
         """Returns the named score for each of a task's subjects in the detector's output."""
@@ -90,21 +93,31 @@ class Scorer:
             tasks,
             _match_columns(output, candidates, view) | {"novelty": -output.confidence[candidates]},
             objects,
-            self._ratings(view, output, tasks),
+            self._ratings(image, view, output, tasks),
         )
 
-    def _ratings(self, view: View, output: DetectorOutput, tasks: dict[Task, Table]) -> dict[Kind, tuple[Rated, Rated]]:
-        image = CheckedImage(view.truth, output.regions("fp"), self.least_height * len(view.image))
-        rows = np.flatnonzero(tasks["fn"]["undetected"])
-        regions, novelty = output.regions("fn")[rows], tasks["fn"][COMBINED][rows]
-        kept = suppress(regions, novelty.argsort().argsort() + 1.0, np.zeros_like(rows), FINAL_NMS)
+    def _ratings(
+        self, labelled: LabelledImage, view: View, output: DetectorOutput, tasks: dict[Task, Table]
+    ) -> dict[Kind, tuple[Rated, Rated]]:
+        """Rates the checker and the rival, in the image's own pixels."""
+        pixels, scale = labelled.load(), np.tile(view.scale, 2)
+        truth = view.truth.moved(1 / view.scale, np.zeros(2))
+        image = CheckedImage(truth, tasks["fp"]["box"], self.least_height * len(pixels))
+        if self.check:
+            ours = image.rate_second_opinion(self.check.of_own(pixels, replace(output, scale=view.scale)))
+        else:
+            rows = np.flatnonzero(tasks["fn"]["undetected"])
+            regions, novelty = tasks["fn"]["box"][rows], tasks["fn"][COMBINED][rows]
+            kept = suppress(regions, novelty.argsort().argsort() + 1.0, np.zeros_like(rows), FINAL_NMS)
+            ours = {
+                "undetected": image.rate_misses(Suspects(regions[kept], novelty[kept])),
+                "on_no_object": image.rate_false(tasks["fp"][COMBINED]),
+            }
         faint = np.setdiff1d(output.best(output.confidence >= RIVAL_CONFIDENCE), output.detections)
+        lowered = image.rate_misses(Suspects(output["boxes"][faint] / scale, output.confidence[faint]))
         return {
-            "undetected": (
-                image.rate_misses(Suspects(regions[kept], novelty[kept])),
-                image.rate_misses(Suspects(output["boxes"][faint], output.confidence[faint])),
-            ),
-            "on_no_object": (image.rate_false(tasks["fp"][COMBINED]), image.rate_false(-tasks["fp"]["confidence"])),
+            "undetected": (ours["undetected"], lowered),
+            "on_no_object": (ours["on_no_object"], image.rate_false(-tasks["fp"]["confidence"])),
         }
 
 

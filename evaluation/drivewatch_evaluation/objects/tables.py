@@ -64,10 +64,17 @@ def describe_flag_rates(flagged: dict[Kind, FlagRate]) -> list[str | Table]:
         ]
         for kind, rate in flagged.items()
     ]
+    as_set = [
+        f"At the threshold in force, {rate.flagged_as_set:.0%} of the {titles[kind].lower()} are flagged, with "
+        f"{20 * (rate.needless_as_set or 0):.1f} needless flags in 20 images."
+        for kind, rate in flagged.items()
+        if rate.flagged_as_set is not None
+    ]
     return [
         "Errors that are flagged, at one needless flag of each kind in 20 of these images. The rival is the detector "
         "alone, with its confidence threshold moved to that rate. Brackets give 95% intervals.",
         table(["", "errors", "checker", "rival", "errors left, against the rival"], rows),
+        *as_set,
     ]
 
 

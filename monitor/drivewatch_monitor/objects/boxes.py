@@ -63,10 +63,15 @@ def iou(first: Array, second: Array) -> Array:
     return paired_iou(first[:, None], second[None])
 
 
+def shares_inside(boxes: Array, covers: Array) -> Array:
+    """Returns the share of each box that lies inside each cover, with a row for each box."""
+    shares: Array = _shared_area(boxes[:, None], covers[None]) / _area(sides(boxes))[:, None]
+    return shares
+
+
 def covered(boxes: Array, covers: Array) -> Array:
     """Returns, for each box, the largest share of it that lies inside one of the covers."""
-    share: Array = _shared_area(boxes[:, None], covers[None]).max(1, initial=0) / _area(sides(boxes))
-    return share
+    return np.asarray(shares_inside(boxes, covers).max(1, initial=0))
 
 
 def suppress(boxes: Array, scores: Array, classes: Array, overlap: float) -> Array:

@@ -1,15 +1,15 @@
 """Objects that the detector has lost in mid-image. Each is suspected until there is a sign that it has left."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from drivewatch.arrays import Array
 from drivewatch.images import Size
 from drivewatch.messages import Box, CheckedBox, MissedBox
-from drivewatch_monitor.objects.boxes import as_array, covered, named_edges
-from drivewatch_monitor.objects.tracks import Track
+from drivewatch_monitor.objects.boxes import as_array, covered, iou, named_edges
+from drivewatch_monitor.objects.tracks import SAME_IOU, Track
 
 EXTRAPOLATED_S = 3.0
 """A lost object keeps its motion across the image for this long. One that is still in view then keeps pace with us."""
@@ -33,12 +33,13 @@ class LostObject:
     distance_m: float
     speed_mps: float
     """Its own, away from the camera."""
+    lost_at: float
 
     @classmethod
     def of(cls, track: Track[CheckedBox], ego_mps: float, size: Size) -> "LostObject":
         distance_m = FOCAL_SHARE * size[0] * CAR_HEIGHT_M / max(1.0, track.box.bottom - track.box.top)
         growth = track.growth_per_s if abs(track.growth_per_s) > STEADY_SHARE_PER_S else 0.0
-        return cls(track, distance_m, distance_m, ego_mps - growth * distance_m)
+        return cls(track, distance_m, distance_m, ego_mps - growth * distance_m, track.seen)
 
     def box(self, time: float) -> MissedBox:
         edges = self.track.expected(min(time, self.track.seen + EXTRAPOLATED_S)).reshape(2, 2)
@@ -56,6 +57,25 @@ class LostObjects:
         self.given_up = ""
         """The label of one that was dropped for its age alone. The detector may still be blind to it."""
 
+    def add(self, new: LostObject, time: float) -> None:
+        """Keeps a newly lost object, unless it is one that is kept already and that the detector has glimpsed since."""
+        places = as_array(lost.box(time) for lost in self.objects)
+        if iou(as_array([new.box(time)]), places).max(initial=0) <= SAME_IOU:
+            self.objects.append(new)
+
+    def follow(self, proposals: list[MissedBox], time: float, ego_mps: float, size: Size) -> None:
+        """Moves each lost object to where the verifier sees it in the picture, and reckons afresh from there."""
+        places = as_array(proposals)
+        for index, lost in enumerate(self.objects):
+            overlaps = iou(as_array([lost.box(time)]), places)[0]
+            if overlaps.max(initial=0) > SAME_IOU:
+                nearest = int(overlaps.argmax())
+                # On a copy, since the detector's own track is to show that the detector has not seen it.
+                track = replace(lost.track, sightings=lost.track.sightings.copy())
+                box = track.box.model_copy(update=named_edges(places[nearest]))
+                track.move(box, places[nearest], time, proposals[nearest].doubt)
+                self.objects[index] = replace(LostObject.of(track, ego_mps, size), lost_at=lost.lost_at)
+
     def update(
         self,
         tracks: list[Track[CheckedBox]],
@@ -65,20 +85,22 @@ class LostObjects:
         in_view: Callable[[Box], bool],
     ) -> list[MissedBox]:
         """Returns the suspected misses. `tracks` are those with a box in this pass, `seconds` after the one before."""
-        detected, kept, misses = as_array(track.box for track in tracks), [], []
+        detected, kept, misses = as_array(track.box for track in tracks if not track.box.no_object), [], []
         for lost in self.objects:
             lost.distance_m += (lost.speed_mps - ego_mps) * seconds
             box = lost.box(time)
             in_range = NEAREST_M < lost.distance_m < FARTHEST_SHARE * lost.first_m
             if not in_range or not in_view(box) or covered(as_array([box]), detected)[0] > HIDDEN_SHARE:
                 continue
-            if any(_may_be(box, track) for track in tracks if track.born > lost.track.seen):
+            if any(_may_be(box, track) for track in tracks if track.born > lost.lost_at and lost.track.seen < time):
                 continue
             if time - lost.track.seen > LONGEST_S:
                 self.given_up = box.label
                 continue
             kept.append(lost)
-            misses.append(box)
+            # A box on it that the verifier doubts may be a glimpse of it, which only pauses the suspicion.
+            if covered(as_array([box]), as_array(track.box for track in tracks))[0] <= HIDDEN_SHARE:
+                misses.append(box)
         self.objects = kept
         return misses
 
@@ -87,4 +109,4 @@ def _may_be(lost: Box, newcomer: Track[CheckedBox]) -> bool:
     """Says whether a new, trusted box may be the lost object, which a bend has taken elsewhere in the image."""
     box = newcomer.box
     ratio = max(1.0, box.bottom - box.top) / max(1.0, lost.bottom - lost.top)
-    return box.label == lost.label and not box.flagged and bool(abs(np.log(ratio)) < np.log(SIMILAR_HEIGHT))
+    return box.label == lost.label and not box.no_object and bool(abs(np.log(ratio)) < np.log(SIMILAR_HEIGHT))

@@ -1,65 +1,113 @@
-"""Checking plain boxes from any detector, by the second opinion of the bundle's own detector."""
+"""Checking plain boxes by a second opinion on the picture: the bundle's verifier, or else its detector."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from drivewatch.messages import CheckedBox, Detection, MissedBox
-from drivewatch.object_bundle import UNSCORED, DetectorSpec
-from drivewatch.settings import ObjectSettings
-from drivewatch_monitor.objects.boxes import are_shares, as_array, covered, iou, named_edges
-from drivewatch_monitor.objects.detector_output import DetectorOutput
+from drivewatch.arrays import Array
+from drivewatch.images import Image
+from drivewatch.manifest import Device
+from drivewatch.messages import Box, Detection, MissedBox
+from drivewatch.object_bundle import CLASSIFIER_MODEL, PROPOSER_MODEL, UNSCORED, ObjectBundle
+from drivewatch_monitor.objects.boxes import as_array, covered, iou, named_edges, sides
+from drivewatch_monitor.objects.detector import ObjectDetector
+from drivewatch_monitor.objects.verifier import SAME_OBJECT_IOU, Classifier, Proposer, log_odds, support_of
 
-SAME_OBJECT_IOU, INSIDE_SHARE = 0.3, 0.6
+MOST_CHECKED_BOXES, MOST_CHECKED_CANDIDATES = 12, 6
+"""The classifier's looks in one pass, which bound its time."""
+LEAST_CHECKED_CANDIDATE = 0.15
+INSIDE_SHARE, DETECTORS_INSIDE_SHARE = 0.85, 0.6
 LEAST_OPINION = 0.05
-"""A verifier overlooks some objects, so its silence weighs no more than this confidence."""
+"""A detector overlooks some objects, so as a second opinion its silence weighs no more than this confidence."""
 
 
-class SecondOpinion:
-    """Scores given boxes, and proposes those that they lack. It needs nothing of their detector's internals."""
+class Opinion(NamedTuple):
+    """The support for each given box, and the places where an object may lack one, each with its support as `doubt`."""
 
-    def __init__(self, verifier: DetectorSpec, settings: ObjectSettings) -> None:
-        self.settings, self.names = settings, list(verifier.classes)
-        self.known = {
-            alias.lower()
-            for name, names in verifier.classes.items()
-            for alias in (*names, *(settings.aliases.get(name, ()) if names else ()))
-        }
+    supports: list[float]
+    proposals: list[MissedBox]
 
-    def knows(self, label: str) -> bool:
-        """Says whether a label stands for a class that the verifier was trained on."""
-        return label.lower() in self.known
 
-    def boxes(self, given: Sequence[Detection], output: DetectorOutput) -> list[CheckedBox]:
-        """Returns the given boxes of known classes, each flagged if it seems to lie on no object.
+class SecondOpinion(Protocol):
+    least_support: float
+    miss_confidence: float
 
-        A box's support is the product of both detectors' confidence. Any overlapping box of the verifier's counts, so
-        a loose box on a real object is not flagged.
-        """
-        if are_shares(as_array(given)):
-            raise ValueError("the detector's boxes must be in pixels, and these are shares of the image")
-        known = [box for box in given if self.knows(box.label)]
-        overlaps = iou(as_array(known), output["boxes"] / np.tile(output.scale, 2))
+    def __call__(
+        self, image: Image, boxes: Sequence[Detection], others: Sequence[Box], hints: Sequence[MissedBox]
+    ) -> Opinion:
+        """Judges `boxes`. `others` are of classes that it does not know, and `hints` are places worth a look."""
+        ...
+
+
+def _lacking(places: Array, boxes: Sequence[Box], others: Sequence[Box], inside_share: float) -> Array:
+    """Returns which places have no box on them, of whatever class, and are no part of a box's object."""
+    apart = iou(places, as_array([*boxes, *others])).max(1, initial=0) < SAME_OBJECT_IOU
+    return np.asarray(apart & (covered(places, as_array(boxes)) < inside_share))
+
+
+def _proposals(labels: Sequence[str], places: Array, supports: Array) -> list[MissedBox]:
+    return [
+        MissedBox(label=label, doubt=support, cause="proposal", **named_edges(place))
+        for label, place, support in zip(labels, places, supports.tolist(), strict=True)
+    ]
+
+
+class Verifier:
+    """The second opinion of a bundle's verifier. It gives no weight to the checked detector's own confidence."""
+
+    def __init__(self, objects: ObjectBundle, least_height: float, device: Device = "cpu") -> None:
+        spec, fitted = objects.manifest.detector, objects.manifest.verifier
+        assert fitted
+        self.least_support, self.miss_confidence = fitted.least_support, fitted.miss_confidence
+        self.names, self.least_height = list(spec.classes), least_height
+        self.scored = np.array([bool(names) for names in spec.classes.values()])
+        self.proposer = Proposer(spec, objects.files[PROPOSER_MODEL], device)
+        self.classifier = Classifier(objects.files[CLASSIFIER_MODEL], device)
+
+    def __call__(
+        self, image: Image, boxes: Sequence[Detection], others: Sequence[Box], hints: Sequence[MissedBox]
+    ) -> Opinion:
+        candidates, edges, least_px = self.proposer(image), as_array(boxes), self.least_height * len(image)
+        proposed = candidates.confidence_around(edges)
+        # The boxes that the proposer doubts most get a close look. For the rest, its opinion stands alone.
+        order = np.argsort(proposed, kind="stable")
+        checked = order[sides(edges[order])[:, 1] >= least_px][:MOST_CHECKED_BOXES]
+        classified = log_odds(proposed)
+        classified[checked] = self.classifier(image, edges[checked])
+
+        worthy = (candidates.confidence >= LEAST_CHECKED_CANDIDATE) & self.scored[candidates.classes]
+        places, labels = candidates.boxes[worthy], [self.names[index] for index in candidates.classes[worthy]]
+        new = iou(as_array(hints), places).max(1, initial=0) < SAME_OBJECT_IOU
+        places = np.vstack([places, as_array(hints)[new]])
+        labels += [hint.label for hint, is_new in zip(hints, new, strict=True) if is_new]
+        rows = np.flatnonzero(_lacking(places, boxes, others, INSIDE_SHARE) & (sides(places)[:, 1] >= least_px))[
+            :MOST_CHECKED_CANDIDATES
+        ]
+        supports = support_of(candidates.confidence_at(places[rows]), self.classifier(image, places[rows]))
+        return Opinion(
+            support_of(proposed, classified).tolist(), _proposals([labels[row] for row in rows], places[rows], supports)
+        )
+
+
+class DetectorsOpinion:
+    """The second opinion of a bundle without a verifier. Support is the product of both detectors' confidence."""
+
+    least_support, miss_confidence = 0.031, 0.5
+
+    def __init__(self, detector: ObjectDetector) -> None:
+        self.detector = detector
+
+    def __call__(
+        self, image: Image, boxes: Sequence[Detection], others: Sequence[Box], hints: Sequence[MissedBox]
+    ) -> Opinion:
+        output = self.detector.detect(image)
+        found, names = output["boxes"] / np.tile(output.scale, 2), list(output.detector.classes)
         scored = output.confidence * (output.classes != UNSCORED)
-        opinions = ((overlaps >= SAME_OBJECT_IOU) * scored).max(1, initial=LEAST_OPINION).tolist()
-        supports = [box.confidence * opinion for box, opinion in zip(known, opinions, strict=True)]
-        return [
-            CheckedBox(**box.model_dump(), doubt=1 - support, flagged=support < self.settings.least_support)
-            for box, support in zip(known, supports, strict=True)
-        ]
-
-    def misses(self, given: Sequence[Detection], output: DetectorOutput) -> list[MissedBox]:
-        """Returns the verifier's sure boxes on which no given box lies. One of any class counts as having found it."""
-        rows = output.best(output.confidence >= self.settings.miss_confidence)
-        found, theirs = output["boxes"][rows] / np.tile(output.scale, 2), as_array(given)
-        known = as_array(box for box in given if self.knows(box.label))
-        lacking = (iou(found, theirs).max(1, initial=0) < SAME_OBJECT_IOU) & (covered(found, known) < INSIDE_SHARE)
-        return [
-            MissedBox(
-                label=self.names[output.classes[row]],
-                doubt=output.confidence[row],
-                cause="proposal",
-                **named_edges(box),
-            )
-            for row, box in zip(rows[lacking], found[lacking], strict=True)
-        ]
+        opinions = ((iou(as_array(boxes), found) >= SAME_OBJECT_IOU) * scored).max(1, initial=LEAST_OPINION).tolist()
+        rows = output.best(output.confidence >= LEAST_OPINION)
+        rows = rows[_lacking(found[rows], boxes, others, DETECTORS_INSIDE_SHARE)]
+        return Opinion(
+            [box.confidence * opinion for box, opinion in zip(boxes, opinions, strict=True)],
+            _proposals([names[index] for index in output.classes[rows]], found[rows], output.confidence[rows]),
+        )

@@ -9,16 +9,16 @@ import numpy as np
 
 from drivewatch.arrays import Array
 from drivewatch.errors import UserError
-from drivewatch.images import Image, Size, resize, size_of
+from drivewatch.images import IMAGENET_MEAN, IMAGENET_STD, Image, Size, resize, size_of
 from drivewatch.manifest import Device
 from drivewatch.messages import MOST_DETECTIONS, Detection
 from drivewatch.models import open_users_model
 from drivewatch.settings import ObjectSettings
 from drivewatch_monitor.objects.boxes import from_centres, named_edges, suppress
 from drivewatch_monitor.objects.detector_output import softmax
+from drivewatch_monitor.objects.verifier import GREY
 
-LEAST_CONFIDENCE, NMS_IOU, PADDING = 0.01, 0.5, (114, 114, 114)
-IMAGENET_MEAN, IMAGENET_STD = np.array([(0.485, 0.456, 0.406), (0.229, 0.224, 0.225)], np.float32)
+LEAST_CONFIDENCE, NMS_IOU = 0.01, 0.5
 PIXEL_MASK, PIXEL_MASK_SHAPE = "pixel_mask", (1, 64, 64)
 FLOAT_INPUTS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
@@ -130,8 +130,8 @@ class UserDetector:
         corner = (self.size - inner) // 2
         left, top, right, bottom = np.concatenate([corner, self.size - inner - corner]).tolist()
         fitted = resize(image, (int(inner[0]), int(inner[1])))
-        fitted = cv2.copyMakeBorder(fitted, top, bottom, left, right, cv2.BORDER_CONSTANT, value=PADDING)
+        fitted = cv2.copyMakeBorder(fitted, top, bottom, left, right, cv2.BORDER_CONSTANT, value=GREY)
         values = cv2.cvtColor(fitted, cv2.COLOR_BGR2RGB) / np.float32(255)
         if self.layout.standardised:
-            values = (values - IMAGENET_MEAN) / IMAGENET_STD
+            values = (values - np.array(IMAGENET_MEAN, np.float32)) / np.array(IMAGENET_STD, np.float32)
         return np.ascontiguousarray(values.transpose(2, 0, 1)[None], FLOAT_INPUTS[self.input.type]), inner / own, corner

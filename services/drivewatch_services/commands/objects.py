@@ -33,10 +33,14 @@ def fit(
     views: Annotated[
         int | None, Option(min=1, max=100_000, help="Views that the combined score learns from. [default: 1500]")
     ] = None,
+    verifier_steps: Annotated[
+        int | None,
+        Option(min=0, max=MOST_STEPS, help="The verifier's; 0 fits none. [default: 2400, or 60% of --steps]"),
+    ] = None,
     seed: Seed = 0,
     replace: Annotated[bool, Option("--replace", help="Replace a detector that is already in --out.")] = False,
 ) -> None:
-    """Train a Faster R-CNN, or take yours, and fit the scores that check it."""
+    """Train a Faster R-CNN, or take yours, and fit the scores and the verifier that check it."""
     require_extra("train")
     from drivewatch_pipeline.fit_objects import fit_objects
     from drivewatch_services.commands.arguments import parse_list
@@ -55,6 +59,7 @@ def fit(
         wrongly_flagged=wrongly_flagged,
         steps=steps,
         views=views,
+        verifier_steps=verifier_steps,
         seed=seed,
         replace=replace,
         track=track,

@@ -8,13 +8,13 @@ from numpy.random import Generator
 
 from drivewatch.images import Image, Size, size_of
 from drivewatch_monitor.objects.boxes import covered, sides
+from drivewatch_monitor.objects.verifier import GREY
 from drivewatch_monitor.training.objects.truth import TrueBoxes
 from drivewatch_monitor.training.scene import overlays
 from drivewatch_monitor.training.scene.paint import LEVELS, tone
 from drivewatch_monitor.training.scene.weather import fog, rain
 
 LEAST_VISIBLE_SHARE, LEAST_SIDE_PX = 0.4, 3
-GREY = (114, 114, 114)
 WEATHERS = (fog, overlays.darken, overlays.brighten, rain, overlays.blur, overlays.noise)
 
 

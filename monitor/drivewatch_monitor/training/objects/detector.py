@@ -4,20 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from torchvision.models.detection import FasterRCNN
 
 from drivewatch.errors import UserError
 from drivewatch.images import size_of
 from drivewatch.object_bundle import UNSCORED, DetectorSpec
 from drivewatch.progress import ProgressBar
-from drivewatch_monitor.objects.detector_output import scaled
 from drivewatch_monitor.training.datasets.image import Classes, LabelledImage, class_index
 from drivewatch_monitor.training.objects import networks
 from drivewatch_monitor.training.objects.assessor import training_loss
 from drivewatch_monitor.training.objects.augmentation import hide_ignored, reframe, relight
 from drivewatch_monitor.training.objects.instrumented import as_input
-from drivewatch_monitor.training.objects.truth import TrueBoxes
+from drivewatch_monitor.training.objects.optimise import device, optimise
+from drivewatch_monitor.training.objects.sampling import ImageSampler
 
 STEPS = 4000
 BATCH = 4
@@ -25,10 +24,6 @@ WINDOW = {networks.SMALL: (288, 192), networks.VGG16: (512, 384)}
 LEARNING_RATE = {networks.SMALL: 1e-3, networks.VGG16: 1e-4}
 BACKBONE_RATE_SHARE = 0.1
 SHORT_SIDE, LONG_SIDE = 384, 1024
-
-
-def device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def train_detector(
@@ -50,34 +45,20 @@ def train_detector(
         steps=steps,
         origin=f"timm/{networks.IMAGENET[architecture]}",
     )
-    truths = [TrueBoxes.of(image.boxes, classes) for image in images]
-    sampling_weights = np.array([0.3 + np.sqrt(len(truth.boxes)) for truth in truths])
-    trained = {name: weight for name, weight in model.named_parameters() if weight.requires_grad}
-    body = [weight for name, weight in trained.items() if name.startswith("backbone.body")]
-    rest = [weight for name, weight in trained.items() if not name.startswith("backbone.body")]
-    optimiser = torch.optim.AdamW([{"params": body}, {"params": rest}], weight_decay=0.05)
-    rates = [LEARNING_RATE[architecture] * share for share in (BACKBONE_RATE_SHARE, 1)]
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, total_steps=steps, pct_start=0.1)
-    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(1 - min(1, 20 / steps)))
-    for _ in track(range(steps), "Training the detector", steps):
+    sampler = ImageSampler(images, detector)
+
+    def next_loss() -> torch.Tensor:
         batch, targets = [], []
-        for index in rng.choice(len(images), BATCH, p=sampling_weights / sampling_weights.sum()):
-            pixels, scale = scaled(images[index].load(), detector)
-            pixels, truth = reframe(pixels, truths[index].moved(scale, np.zeros(2)), WINDOW[architecture], rng)
+        for _, pixels, truth in sampler.draw(BATCH, rng):
+            pixels, truth = reframe(pixels, truth, WINDOW[architecture], rng)
             pixels = relight(hide_ignored(pixels, truth), rng, weather_share=0.25)
             batch.append(as_input(torch.from_numpy(pixels).to(device())))
             target = {"boxes": truth.boxes, "labels": truth.classes + 1}
             targets.append({key: torch.from_numpy(value).to(device()) for key, value in target.items()})
-        optimiser.zero_grad()
-        loss = training_loss(model, batch, targets)
-        if not loss.isfinite():
-            raise UserError("training the detector diverged; try another --seed")
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(trained.values(), 2.0)
-        optimiser.step()
-        schedule.step()
-        average.update_parameters(model)
-    return detector, average.module.eval().requires_grad_(False)
+        return training_loss(model, batch, targets)
+
+    rates = (BACKBONE_RATE_SHARE * LEARNING_RATE[architecture], LEARNING_RATE[architecture])
+    return detector, optimise(model, next_loss, rates, steps, track(range(steps), "Training the detector", steps))
 
 
 def adopt_detector(

@@ -17,12 +17,12 @@ from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops import FrozenBatchNorm2d, MultiScaleRoIAlign
 
 from drivewatch.errors import UserError
+from drivewatch.images import IMAGENET_MEAN, IMAGENET_STD
 from drivewatch_monitor.training.objects.assessor import Assessor
 
 SMALL, VGG16 = "small", "vgg16"
 IMAGENET = {SMALL: "mobilenetv3_large_100.ra_in1k", VGG16: "vgg16.tv_in1k"}
 TORCHVISION = tuple(name for name in models.list_models(models.detection) if name.startswith("fasterrcnn"))
-MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 _CLASS_BIAS = "roi_heads.box_predictor.cls_score.bias"
 
 
@@ -40,10 +40,7 @@ class SmallBackbone(nn.Module):
 
     def __init__(self, pretrained: bool) -> None:
         super().__init__()
-        net = timm.create_model(IMAGENET[SMALL], pretrained=pretrained).eval()
-        _fold_batch_norms(net)
-        stem = nn.Sequential(net.get_submodule("conv_stem"), net.get_submodule("bn1"))
-        self.body = nn.Sequential(stem, *list(net.get_submodule("blocks").children())[:5])
+        self.body = mobilenet_stages(pretrained)[:6]
         self.body[:3].requires_grad_(False)
         self.fine, self.coarse = nn.Conv2d(40, self.out_channels, 1), nn.Conv2d(112, self.out_channels, 1)
         self.merge = nn.Sequential(nn.Conv2d(self.out_channels, self.out_channels, 3, padding=1), nn.ReLU())
@@ -53,6 +50,21 @@ class SmallBackbone(nn.Module):
         coarse = nn.functional.interpolate(self.coarse(self.body[4:](fine)), scale_factor=2.0)
         merged: Tensor = self.merge(self.fine(fine) + coarse)
         return merged
+
+
+def _imagenet_model(architecture: str, pretrained: bool) -> nn.Module:
+    try:
+        return timm.create_model(IMAGENET[architecture], pretrained=pretrained)
+    except (OSError, RuntimeError) as error:
+        raise UserError(f"cannot fetch timm/{IMAGENET[architecture]} from the Hugging Face hub: {error}") from error
+
+
+def mobilenet_stages(pretrained: bool) -> nn.Sequential:
+    """Returns MobileNetV3's stem and its seven stages."""
+    net = _imagenet_model(SMALL, pretrained).eval()
+    _fold_batch_norms(net)
+    stem = nn.Sequential(net.get_submodule("conv_stem"), net.get_submodule("bn1"))
+    return nn.Sequential(stem, *net.get_submodule("blocks").children())
 
 
 def _fold_batch_norms(net: nn.Module) -> None:
@@ -95,7 +107,7 @@ def _small(outputs: int, pretrained: bool) -> FasterRCNN:
 
 def _vgg16(outputs: int, pretrained: bool) -> FasterRCNN:
     """Builds the thesis's detector: VGG16 without its last pooling, and its two dense layers with dropout as head."""
-    net = timm.create_model(IMAGENET[VGG16], pretrained=pretrained)
+    net = _imagenet_model(VGG16, pretrained)
     backbone = nn.Sequential(OrderedDict(body=nn.Sequential(*list(net.get_submodule("features").children())[:30])))
     backbone.out_channels = 512  # type: ignore[assignment]
     backbone[0][:10].requires_grad_(False)  # type: ignore[index]
@@ -122,15 +134,12 @@ def build(architecture: str, outputs: int, pretrained: bool = False) -> FasterRC
     """
     if architecture in TORCHVISION:
         model = models.get_model(architecture, weights=None, weights_backbone=None, num_classes=outputs)
-        model.transform = Unscaled(model.transform.min_size, model.transform.max_size, MEAN, STD)
+        model.transform = Unscaled(model.transform.min_size, model.transform.max_size, IMAGENET_MEAN, IMAGENET_STD)
         return model.eval()
     if architecture not in IMAGENET:
         raise UserError(f"there is no detector '{architecture}'; choose from {', '.join([*IMAGENET, *TORCHVISION])}")
-    try:
-        model = (_small if architecture == SMALL else _vgg16)(outputs, pretrained)
-    except (OSError, RuntimeError) as error:
-        raise UserError(f"cannot fetch timm/{IMAGENET[architecture]} from the Hugging Face hub: {error}") from error
-    model.transform = Unscaled(1, 1, MEAN, STD, size_divisible=16)
+    model = (_small if architecture == SMALL else _vgg16)(outputs, pretrained)
+    model.transform = Unscaled(1, 1, IMAGENET_MEAN, IMAGENET_STD, size_divisible=16)
     return model.to(memory_format=torch.channels_last).eval()
 
 

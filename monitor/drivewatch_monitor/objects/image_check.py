@@ -1,0 +1,80 @@
+"""Checking the boxes of one image, from the bundle's detector or from any other."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from drivewatch.images import Image
+from drivewatch.manifest import Device
+from drivewatch.messages import CheckedBox, Detection, MissedBox
+from drivewatch.object_bundle import DETECTOR_MODEL, ObjectBundle
+from drivewatch.settings import ObjectSettings
+from drivewatch_monitor.objects.box_scorer import BoxScorer
+from drivewatch_monitor.objects.boxes import are_shares, as_array
+from drivewatch_monitor.objects.detector import OnnxDetector
+from drivewatch_monitor.objects.detector_output import DetectorOutput
+from drivewatch_monitor.objects.second_opinion import DetectorsOpinion, SecondOpinion, Verifier
+
+
+class Checked(NamedTuple):
+    """An image's boxes and suspected misses."""
+
+    boxes: list[CheckedBox]
+    misses: list[MissedBox]
+    proposals: list[MissedBox]
+    """All places that were looked at for a miss, including those under the threshold."""
+
+
+class ImageCheck:
+    """Holds a bundle's models, and judges single images with them."""
+
+    def __init__(self, objects: ObjectBundle, settings: ObjectSettings, device: Device = "cpu") -> None:
+        spec, self.settings = objects.manifest.detector, settings
+        self.box_scorer = BoxScorer(objects, settings.score)
+        self.detector = OnnxDetector(spec, objects.files[DETECTOR_MODEL], device)
+        self.has_verifier = objects.manifest.verifier is not None
+        self.opinion: SecondOpinion = (
+            Verifier(objects, settings.least_height, device) if self.has_verifier else DetectorsOpinion(self.detector)
+        )
+        stated_support, stated_miss = settings.least_support, settings.miss_confidence
+        self.least_support = self.opinion.least_support if stated_support is None else stated_support
+        self.miss_confidence = self.opinion.miss_confidence if stated_miss is None else stated_miss
+        self.names = list(spec.classes)
+        self.known = {
+            alias.lower()
+            for name, names in spec.classes.items()
+            for alias in (*names, *(settings.aliases.get(name, ()) if names else ()))
+        }
+
+    def knows(self, label: str) -> bool:
+        """Says whether a label stands for one of the bundle's classes."""
+        return label.lower() in self.known
+
+    def of_own(self, image: Image, output: DetectorOutput | None = None) -> Checked:
+        """Checks the bundle's own detector, which is run unless its `output` for the image is given."""
+        output = output or self.detector.detect(image)
+        boxes, suspects = self.box_scorer.boxes(output), self.box_scorer.misses(output)
+        if not self.has_verifier:
+            return Checked([box.model_copy(update={"no_object": box.flagged}) for box in boxes], suspects, suspects)
+        return self._verified(image, boxes, [], suspects)
+
+    def of_given(self, image: Image, given: Sequence[Detection]) -> Checked:
+        """Checks another detector's boxes. Those of classes that the bundle does not know are left out."""
+        if are_shares(as_array(given)):
+            raise ValueError("the detector's boxes must be in pixels, and these are shares of the image")
+        known = [CheckedBox(**box.model_dump(), doubt=0, flagged=False) for box in given if self.knows(box.label)]
+        checked = self._verified(image, known, [box for box in given if not self.knows(box.label)], [])
+        for box in checked.boxes:
+            box.doubt = 1 - (box.support or 0.0)
+        return checked
+
+    def _verified(
+        self, image: Image, boxes: list[CheckedBox], others: list[Detection], hints: list[MissedBox]
+    ) -> Checked:
+        supports, proposals = self.opinion(image, boxes, others, hints)
+        for box, support in zip(boxes, supports, strict=True):
+            box.support = support
+            box.no_object = support < self.least_support and box.bottom - box.top >= self.settings.least_height * len(
+                image
+            )
+            box.flagged |= box.no_object
+        return Checked(boxes, [each for each in proposals if each.doubt >= self.miss_confidence], proposals)
