@@ -8,26 +8,29 @@ from typing import NamedTuple
 from drivewatch.errors import UserError
 
 NOT_COLOUR = {
-    *("bev", "depth", "depths", "disp", "disparity", "dvs", "flow", "gt", "hdmap", "instance", "label", "labels"),
-    *("lidar", "mask", "masks", "normal", "normals", "optical", "seg", "segmentation", "segs", "sem", "semantic"),
-    *("semantics", "semseg", "topdown"),
+    *("bev", "depth", "depths", "disp", "disparity", "dvs", "gt", "hdmap", "instance", "label", "labels", "lidar"),
+    *("mask", "masks", "normals", "seg", "segmentation", "segs", "sem", "semantic", "semantics", "semseg", "topdown"),
 }
 """Words for pictures that are no photographs."""
+_NOT_COLOUR_RUN_TOGETHER = re.compile(r"depth(?!ai)|semantic|segmentation|optical.?flow|^flow$")
 FRONT = {"center", "centre", "forward", "front", "main"}
 OTHER_VIEWS = {"augmented", "back", "cabin", "down", "fisheye", "left", "rear", "right", "side", "tele", "top", "wide"}
-PLAIN = {"cam", "camera", "color", "colour", "frames", "image", "images", "img", "imgs", "out", "raw", "rect", "rgb"}
+PLAIN = {
+    *("bit", "cam", "camera", "color", "colour", "flow", "frames", "image", "images", "img", "imgs", "optical", "out"),
+    *("raw", "rect", "rgb", "ring", "stereo"),
+}
 KITTI_LEFT_COLOUR = ("image_02", "image_2")
 
 
 def words_in(name: str) -> set[str]:
     """Returns a name's words in lower case, whether they are set apart by signs, digits or capitals."""
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
-    return set(words)
+    apart = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return set(re.findall(r"[^\W\d_]+", apart.lower()))
 
 
 def is_colour(name: str) -> bool:
-    """Says whether a name may be that of photographs. Long words count also where they are run together."""
-    return not (words_in(name) & NOT_COLOUR or re.search("depth|semantic|segmentation", name.lower()))
+    """Says whether a name may be that of photographs."""
+    return not (words_in(name) & NOT_COLOUR or _NOT_COLOUR_RUN_TOGETHER.search(name.lower()))
 
 
 def names_a_camera(name: str) -> bool:

@@ -35,13 +35,15 @@ class ForeignMcap(UserError):
 class RecordingWriter:
     """Writes a recording to a new file. It never overwrites an existing one."""
 
-    def __init__(self, path: Path, source: str, max_bytes: float = math.inf) -> None:
+    def __init__(self, path: Path, source: str, max_bytes: float = math.inf, excerpt: bool = False) -> None:
+        """An `excerpt` begins in the middle of a run on purpose."""
         self.room_bytes = max_bytes * (1 - INDEX_SHARE) - SCHEMA_BYTES
         path.parent.mkdir(parents=True, exist_ok=True)
         self.file = path.open("xb")
         self.writer = Writer(self.file)
         self.writer.start(library="drivewatch")
-        self.writer.add_metadata(_METADATA, {"format_version": str(FORMAT_VERSION), "source": source})
+        metadata = {"format_version": str(FORMAT_VERSION), "source": source}
+        self.writer.add_metadata(_METADATA, metadata | ({"excerpt": "true"} if excerpt else {}))
         self.channels: dict[str, int] = {}
         self.flush()
 
@@ -87,6 +89,7 @@ class Recording:
                 if not (isinstance(first, records.Metadata) and first.name == _METADATA):
                     raise ForeignMcap(f"{path} is an MCAP file, but drivewatch did not record it")
                 version, self.source = int(first.metadata["format_version"]), first.metadata["source"]
+                self.is_excerpt = "excerpt" in first.metadata
             except _DAMAGED_FILE_ERRORS as error:
                 raise UserError(f"{path} is not a readable MCAP file") from error
         if version > FORMAT_VERSION:

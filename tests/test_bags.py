@@ -21,6 +21,7 @@ from drivewatch.images import encode
 from support import SHARED, cli, decoded, observe, shades
 
 FRONT, BACK = "/carla/ego/rgb_front/image", "/carla/ego/rgb_back/image/compressed"
+OTHER_SPEEDS = ("/carla/ego/cmd_speed", "/carla/bus/speed", "/carla/ego/rgb_front/shutter_speed")
 STORAGES = ["ros1", "sqlite", "mcap"]
 BLUE = [np.ascontiguousarray(image * np.uint8([1, 0, 0])) for image in shades(6)]
 
@@ -46,7 +47,7 @@ def write_bag(folder, storage, images=BLUE, topics=(FRONT, BACK), stamp_ns=lambd
             raw = made("sensor_msgs/Image", header, height, width, "rgb8", 0, 3 * width, image[..., ::-1].ravel())
             black = made("sensor_msgs/CompressedImage", header, "jpeg", np.frombuffer(encode(image * 0), np.uint8))
             messages = {"/carla/ego/speedometer": made("std_msgs/Float32", number)}
-            messages |= {name: made("std_msgs/Float32", 99) for name in ("/carla/ego/cmd_speed", "/carla/bus/speed")}
+            messages |= {name: made("std_msgs/Float32", 99) for name in OTHER_SPEEDS}
             messages |= {topic: raw if topic == FRONT else black for topic in topics}
             for place, (topic, message) in enumerate(messages.items()):
                 kind = message.__msgtype__
@@ -85,10 +86,18 @@ def test_cameras_are_named_unless_one_is_obvious_and_a_compressed_twin_is_no_oth
         open_drive(write_bag(tmp_path / "c", "sqlite", topics=()))
 
 
-@pytest.mark.parametrize("stamp_ns", [0, 5])
+@pytest.mark.parametrize("stamp_ns", [lambda _: 0, lambda _: 5, lambda n: n and 10**15 + n * 5 * 10**7])
 def test_the_recorders_time_stands_in_for_stamps_that_do_not_move(tmp_path, stamp_ns):
-    drive = open_drive(write_bag(tmp_path, "ros1", stamp_ns=lambda _: stamp_ns))
+    drive = open_drive(write_bag(tmp_path, "ros1", stamp_ns=stamp_ns))
     assert [each.header.time for each in drive.samples()] == pytest.approx(np.arange(6) / 20)
+
+
+def test_no_part_of_a_split_bag_is_left_out_in_silence(tmp_path):
+    ros1, ros2 = write_bag(tmp_path, "ros1"), write_bag(tmp_path, "sqlite", topics=[FRONT])
+    (tmp_path / "drive_1.bag.active").write_bytes(ros1.read_bytes()[:5000])
+    (ros2 / "later.db3").write_bytes(b"")
+    assert len(drive_paths([tmp_path])) == 3
+    assert blues(drive := open_drive(ros2)) and drive.notes == ["its metadata.yaml leaves out later.db3"]
 
 
 def protobuf_class(name, fields):
@@ -137,6 +146,12 @@ def test_foxgloves_images_are_read(tmp_path, kind, form):
 def bag_files(tmp_path_factory):
     paths = [write_bag(tmp_path_factory.mktemp(storage), storage) for storage in STORAGES]
     return [next(path.glob("drive*"), path) for path in paths]
+
+
+def test_a_bag_is_known_by_its_content_under_any_name(bag_files, tmp_path):
+    for file in bag_files:
+        (tmp_path / "drive").write_bytes(file.read_bytes())
+        assert blues(open_drive(tmp_path / "drive")) == list(range(6))
 
 
 @given(st.integers(0, 2), st.floats(0, 0.9), st.binary(min_size=1, max_size=4))

@@ -74,6 +74,7 @@ def test_labels_read_alike_however_they_were_saved(tmp_path, text):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (b"Friday\nframe,steering\n0,0.5\n", "must name the columns"),
         (b"frame,steering\n0,0,5\n", "line 2: more cells than columns"),
         (b"frame,steering\n0,left\n", "line 2: 'steering'"),
         (b"frame,steering\n0,nan\n", "line 2: 'steering'"),

@@ -40,6 +40,8 @@ def shades_of(drive):
         ("RGB_{}.jpg", "SemanticSegmentation_{}.png"),
         ("rgb/{:04}.jpg", "depth/{:04}.png", "topdown/encoded_{:04}.png"),
         ("{}.jpg", "depth/{}.png"),
+        ("CameraRGB/{}.png", "CameraSeg/{}.png", "DepthCamera/{}.png"),
+        ("photos/{}.png", "depth/{}.png"),
     ],
     ids=str,
 )
@@ -56,6 +58,7 @@ def test_the_photographs_are_taken_from_among_other_kinds_of_picture(tmp_path, p
         (("log__CAM_FRONT__15331516{}04.jpg", "log__CAM_FRONT_LEFT__15331516{}11.jpg"), "cam_front_left"),
         (("camera/rgb_front/{}.jpg", "camera/rgb_front_left/{}.jpg"), "rgb_front_left"),
         (("image_02/data/{}.png", "image_03/data/{}.png"), "image_03"),
+        (("ring_front_center/{}.png", "ring_rear_left/{}.png"), "ring_rear_left"),
         (("rgb/{}.png", "rgb_left/{}.png"), "rgb_left"),
     ],
     ids=str,
@@ -78,6 +81,7 @@ def test_the_front_camera_is_taken_and_the_others_are_named(tmp_path, patterns, 
         (("{}.jpg", "{}.png"), "png"),
         (("left{}.jpg", "right{}.jpg"), "right"),
         (("day_{}.jpg", "night_{}.jpg"), "night"),
+        (("normal_{}.jpg", "traffic_flow_{}.jpg"), "traffic_flow"),
         (("cam0/{}.jpg", "cam1/{}.jpg"), "cam1"),
     ],
     ids=str,
@@ -99,6 +103,9 @@ def test_without_an_obvious_one_the_series_are_named(tmp_path, patterns, second)
         ["2020-01-02_10-59-58", "2020-01-02_10-59-59", "2020-01-02_11-00-00"],
         ["0_left", "1_straight", "2_straight", "3_left", "4_right", "5_right"],
         ["0_-0.25", "1_0.5", "2_0.5", "3_-0.25", "4_0.0"],
+        ["31-05-2024_23-59-59", "01-06-2024_00-00-00", "01-06-2024_00-00-01"],
+        ["05-31-2024_23-59-59", "06-01-2024_00-00-00", "06-01-2024_00-00-01"],
+        ["1700000001.0", "1700000001.50000000", "1700000001.150000000"],
         ["a81f", "c2d9e", "f00b", "zebra"],
     ],
     ids=lambda names: names[0],
@@ -112,6 +119,13 @@ def test_one_series_stays_one_and_sorts_by_value(names):
 def test_every_file_is_in_just_one_series(names):
     files = [Path(f"{name}.jpg") for name in names]
     assert sorted(file for series in find_series(files).values() for file in series) == sorted(files)
+
+
+def test_a_series_goes_by_any_part_of_its_files_names_and_a_time_of_day_is_no_count(tmp_path):
+    lay_out(tmp_path / "a", "{}_yaw60.png", "{}_yaw-60.png")
+    assert shades_of(open_drive(tmp_path / "a", camera="yaw-60")) == [5, 6, 7, 8, 9]
+    drive = open_drive(lay_out(tmp_path / "b", "IMG_20240501_12595{}.jpg", "IMG_20240501_13000{}.jpg"))
+    assert shades_of(drive) == list(range(10)) and not drive.notes
 
 
 def test_a_stray_image_is_no_frame(tmp_path):

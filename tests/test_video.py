@@ -177,3 +177,11 @@ def test_joined_segments_are_read_whole_with_rising_times(tmp_path, suffix):
     path.write_bytes(path.read_bytes() * 2)
     times = [each.header.time for each in read(path)[1]]
     assert times == pytest.approx(np.arange(48) / 20)
+
+
+@pytest.mark.parametrize("form", ["mp4", "flv", "wmv"])
+def test_joined_files_of_which_only_the_first_can_be_read_are_noted(tmp_path, form):
+    path = write(tmp_path / f"a.{form}", NOISE, **FORMS[form])
+    path.write_bytes(path.read_bytes() * 2)
+    drive, samples = read(path)
+    assert len(samples) == 48 or "2 files joined" in drive.notes[0]

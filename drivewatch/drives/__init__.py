@@ -43,6 +43,9 @@ def open_drive(path: Path, fps: float = DEFAULT_FPS, camera: str = "") -> Drive:
             f"{path} is a CARLA recorder log, which holds poses but no images. Replay it on a CARLA server, "
             "and record that with `drivewatch up --record` in attach mode"
         )
+    is_part = path.suffix.lower() in (".db3", ".mcap", ".zstd") and is_bag_folder(path.parent)
+    if is_part and b"zstd" in (path.parent / "metadata.yaml").read_bytes():
+        raise UserError(f"{path} is a part of a compressed ROS 2 bag; name its folder, {path.parent}")
     if head.startswith(b"\x89MCAP") or path.suffix.lower() == ".mcap":
         try:
             drive = RecordedDrive(Recording(path))

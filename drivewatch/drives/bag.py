@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from drivewatch.camera_names import choose_camera, words_in
-from drivewatch.drives.bag_files import BagFile, Topic
+from drivewatch.drives.bag_files import BagFile, Topic, unlisted_parts
 from drivewatch.drives.drive import Drive, Sample
 from drivewatch.drives.gaps import Clock
 from drivewatch.drives.labels import Row, labelled, read_labels
@@ -22,12 +22,20 @@ SPEED_KINDS = (
 )
 """The likeliest first."""
 SPEED_WORDS = {"speed", "speedometer", "velocity", "vel"}
+OF_THE_VEHICLE = {"car", "current", "ego", "forward", "ground", "linear", "measured", "mps", "vehicle", "wheel"}
 NOT_MEASURED = {
+    *("lead", "leader", "npc", "obstacle", "other", "relative"),
     *("cmd", "command", "desired", "goal", "limit", "max", "ref", "reference", "set", "setpoint", "target"),
     *("angular", "engine", "fan", "motor", "rpm", "steering", "wind", "yaw", "kmh", "kmph", "kph", "mph"),
 }
 """Words in topics that have something other than the vehicle's own speed in metres a second."""
 SPEED_FRESH_S = 2.0
+
+
+def _is_plain_speed(topic: str) -> bool:
+    """Says whether a topic's own name is that of a speed, and of nothing's other than the vehicle's."""
+    words = words_in(topic.rpartition("/")[2])
+    return bool(words & SPEED_WORDS) and words <= SPEED_WORDS | OF_THE_VEHICLE
 
 
 def _speed_topic(topics: dict[str, Topic], camera: str) -> str | None:
@@ -38,7 +46,7 @@ def _speed_topic(topics: dict[str, Topic], camera: str) -> str | None:
         if topic.kind in SPEED_KINDS
         and topic.messages
         and not words_in(name) & NOT_MEASURED
-        and (not topic.kind.startswith("Float") or words_in(name) & SPEED_WORDS)
+        and (not topic.kind.startswith("Float") or _is_plain_speed(name))
     ]
 
     def rank(name: str) -> tuple[int, int]:
@@ -74,6 +82,7 @@ class BagDrive(Drive):
         self.remarks += self.choice.remarks
         if self.speed_topic:
             self.remarks.append(f"its speed is from {self.speed_topic}")
+        self.lacking = self.choice.notes + [f"its metadata.yaml leaves out {name}" for name in unlisted_parts(path)]
         self.rows = read_labels(labels_path(path), self)
 
     def count(self) -> int:
@@ -81,7 +90,8 @@ class BagDrive(Drive):
 
     def samples(self) -> Iterator[Sample]:
         clock, index, unreadable, cause = Clock(), -1, 0, ""
-        speed_mps, speed_at, first_stamp, stamps_move = 0.0, -math.inf, None, False
+        speed_mps, speed_at, elapsed_s = 0.0, -math.inf, 0.0
+        before: tuple[float, float] | None = None
         for topic, logged, message in self.bag.messages([self.topic, *filter(None, [self.speed_topic])]):
             try:
                 if topic != self.topic:
@@ -94,14 +104,15 @@ class BagDrive(Drive):
                     unreadable, cause = unreadable + 1, cause or str(error)
                 continue
             # Some publishers never set the stamp, or set it once. The recorder's time then stands in for it.
-            first_stamp = first_stamp or (stamp, logged)
-            stamps_move = stamps_move or stamp != first_stamp[0]
-            time = clock.tick(stamp if stamps_move else first_stamp[0] + logged - first_stamp[1])
+            if before:
+                stamps_move = stamp and before[0] and stamp != before[0]
+                elapsed_s += stamp - before[0] if stamps_move else logged - before[1]
+            time, before = clock.tick(elapsed_s), (stamp, logged)
             fresh = abs(logged - speed_at) < SPEED_FRESH_S and math.isfinite(speed_mps)
             row = Row(frame=index, speed_mps=speed_mps if fresh else None)
             yield labelled(image, index, round(time, 6), row.overlaid(self.rows.get(index)))
         if unreadable > index:
             raise UserError(f"{self.path}: no image of {self.topic} can be read: {cause}")
-        self.notes = self.choice.notes + clock.notes()
+        self.notes = self.lacking + clock.notes()
         if unreadable:
             self.notes.append(f"skipped {unreadable} unreadable images: {cause}")

@@ -4,9 +4,10 @@ import base64
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol
 
@@ -14,9 +15,9 @@ from mcap.reader import NonSeekingReader, SeekingReader
 from mcap.records import Channel, Schema
 from mcap_protobuf.decoder import DecoderFactory
 from rosbags.highlevel import AnyReader
-from rosbags.rosbag1 import Reader as Ros1Reader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from drivewatch.drives.paths import files_in
 from drivewatch.errors import UserError
 
 
@@ -55,6 +56,14 @@ def _reading(path: Path, remedy: str) -> Iterator[None]:
         raise UserError(f"{path} is a bag that is cut short or damaged ({cause}); try `{remedy}`") from error
 
 
+def unlisted_parts(path: Path) -> list[str]:
+    """Returns the files in a ROS 2 bag's folder that are not read, since its metadata does not name them."""
+    if not path.is_dir():
+        return []
+    metadata = (path / "metadata.yaml").read_text(encoding="utf-8", errors="replace")
+    return [file.name for file in files_in(path, {".db3", ".mcap"}) if file.name not in metadata]
+
+
 class RosBag:
     """A ROS 1 bag, a ROS 2 bag's folder, or one SQLite file of a ROS 2 bag."""
 
@@ -63,14 +72,14 @@ class RosBag:
 
     @contextmanager
     def _open(self) -> Iterator[AnyReader]:
-        with _reading(self.path, "rosbag reindex" if self.is_ros1 else "ros2 bag reindex"):
+        with _reading(self.path, "rosbag reindex" if self.is_ros1 else "ros2 bag reindex"), ExitStack() as stack:
+            path, suffix = self.path, ".bag" if self.is_ros1 else ".db3"
+            if path.is_file() and path.suffix != suffix:  # the library tells the kind by the name
+                path = Path(stack.enter_context(TemporaryDirectory())) / f"drive{suffix}"
+                path.symlink_to(self.path.absolute())
             # Older ROS 2 bags hold no definitions of their types.
             standard = None if self.is_ros1 else get_typestore(Stores.ROS2_HUMBLE)
-            if self.is_ros1 and self.path.suffix != ".bag":
-                with Ros1Reader(self.path):  # it says what else is wrong
-                    raise UserError(f"{self.path} is a ROS 1 bag; rename it so that it ends in .bag")
-            with AnyReader([self.path], default_typestore=standard) as reader:
-                yield reader
+            yield stack.enter_context(AnyReader([path], default_typestore=standard))
 
     def topics(self) -> dict[str, Topic]:
         with self._open() as reader:

@@ -20,6 +20,7 @@ MEDIA_BOXES = (b"mdat", b"moof", b"moov")
 MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
 PACK_START, SEARCHED_BYTES = b"\0\0\1\xba", 2**17
+HEADER_BYTES = 9
 UNKNOWN_RIFF_SIZES = (0, 0xFFFFFFFF)
 
 
@@ -48,7 +49,9 @@ class Extent:
             self.frames += 1
             if self.tail:
                 self.tail.note(packet)
-            if self.kind in ("mjpeg", "jpeg_pipe", "mpjpeg"):
+            if self.kind == "gif":
+                self.last_packet_cut = not bytes(packet).endswith(b";")
+            elif self.kind in ("mjpeg", "jpeg_pipe", "mpjpeg"):
                 self.last_packet_cut = b"\xff\xd9" not in bytes(packet)[-MOST_TRAILING_BYTES:]
 
     def declared_bytes(self) -> int | None:
@@ -86,12 +89,18 @@ class Extent:
 
     def unread(self) -> str:
         """Returns a note on data that the demuxer passed over; empty if there is none."""
-        if "mp4" in self.kind:
-            with self.path.open("rb") as file:
+        with self.path.open("rb") as file:
+            if "mp4" in self.kind:
                 parts = sum(kind == b"ftyp" for kind, _ in _mp4_boxes(file))
-            if parts > 1:
-                return f"it is {parts} files joined end to end, and only the first can be read; join them with ffmpeg"
-        return ""
+            elif self.kind in ("flv", "asf"):
+                header, _ = file.read(HEADER_BYTES), file.seek(max(HEADER_BYTES, self.end_byte))
+                parts = 1 + file.read(SEARCHED_BYTES).count(header)
+            else:
+                parts = 1
+        joined = (
+            f"it is at least {parts} files joined end to end, and only the first can be read; join them with ffmpeg"
+        )
+        return joined if parts > 1 else ""
 
 
 def _mp4_boxes(file: BinaryIO) -> Iterator[tuple[bytes, int]]:

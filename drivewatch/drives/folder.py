@@ -59,6 +59,9 @@ class FolderDrive(ImageFilesDrive):
         if len(strays) == len(series):
             strays = []
         cameras = [name for name in series if name not in strays]
+        by_file = [name for name in cameras if camera.lower() in series[name][0].stem.lower()]
+        if camera and len(by_file) == 1 and camera.lower() not in map(str.lower, cameras):
+            camera = by_file[0]  # any part of its files' names stands for a series
         # The name of the only camera may be one that chooses its bundle, in the settings.
         is_only = len(cameras) == 1 and (camera == DEFAULT_CAMERA or series[cameras[0]][0].parent == path)
         choice = choose_camera(path, cameras, "" if is_only else camera)
@@ -67,7 +70,7 @@ class FolderDrive(ImageFilesDrive):
         super().__init__(path, files, [*map(clock.tick, stamps)] or [index / fps for index in range(len(files))])
         self.remarks += choice.remarks if stamps else [*choice.remarks, assumed_rate(fps)]
         if strays:
-            self.remarks.append(f"{', '.join(series[name][0].name for name in strays)} is not among its frames")
+            self.remarks.append(f"no frames, by their names: {', '.join(series[name][0].name for name in strays)}")
         self.lacking = choice.notes + (clock.notes() if stamps else numbering_notes(counters(files)))
         self.rows, self.measurements = read_labels(labels_path(path), self), Measurements(files[0].parent)
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from itertools import islice
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -13,6 +14,7 @@ from drivewatch.messages import Frame
 
 FACTOR_PREFIX = "factor_"
 COLUMNS = ("steering", "speed_mps", "shift")
+SEARCHED_ROWS = 10
 _BLANK = ' ,;"\t\r\n\ufffd'
 
 
@@ -37,11 +39,13 @@ def read_labels(path: Path, drive: Drive) -> dict[int, Row]:
         return {}
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         # Without its zero bytes, the first row of a UTF-16 file can be read too.
-        first = next((text for line in file if (text := line.replace("\0", "")).strip(_BLANK)), "")
-    columns = {_column(name.strip(_BLANK)) for name in re.split("[,;\t]", first)}
-    if "frame" not in columns or not any(name in COLUMNS or name.startswith(FACTOR_PREFIX) for name in columns):
-        lacks = "steering, speed_mps, shift or factor_NAME" if "frame" in columns else "frame"
-        drive.remarks.append(f"{path.name} is not taken for its labels, since its first row has no column {lacks}")
+        rows_ahead = islice((text for line in file if (text := line.replace("\0", "")).strip(_BLANK)), SEARCHED_ROWS)
+        headers = [{_column(name.strip(_BLANK)) for name in re.split("[,;\t]", text)} for text in rows_ahead]
+    # Labels under a title are still the user's labels, so they get an error below, and are not passed over.
+    framed = [name for columns in headers if "frame" in columns for name in columns]
+    if not any(name in COLUMNS or name.startswith(FACTOR_PREFIX) for name in framed):
+        lacks = "steering, speed_mps, shift or factor_NAME" if framed else "frame"
+        drive.remarks.append(f"{path.name} is not taken for its labels, since it has no column {lacks}")
         return {}
     try:
         rows = _parse_rows(path, path.read_text(encoding="utf-8-sig").splitlines(keepends=True))

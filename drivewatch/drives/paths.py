@@ -8,14 +8,15 @@ from pathlib import Path
 
 import av
 
-from drivewatch.camera_names import names_a_camera
+from drivewatch.camera_names import is_colour, names_a_camera
 
 IMAGE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 VIDEO_SUFFIXES = {
     *(".3gp", ".asf", ".avi", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov"),
     *(".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv", ".y4m", ".264", ".265"),
 }
-BAG_SUFFIXES = {".bag", ".db3", ".mcap"}
+BAG_SUFFIXES = {".active", ".bag", ".db3", ".mcap"}
+"""ROS 1 calls a bag `.bag.active` until it is closed."""
 DRIVE_SUFFIXES = VIDEO_SUFFIXES | BAG_SUFFIXES
 TRIED_PER_SUFFIX = 5
 TEXT_FORMATS = ("tty", "bin", "adf", "idf", "xbin")
@@ -80,12 +81,14 @@ def camera_folders(folder: Path, depth: int = 2) -> dict[str, Path]:
             others += _holds_footage(each)
         elif files_in(each, IMAGE_SUFFIXES):
             cameras[each.name] = each
-        elif (each / "data").is_dir() and files_in(each / "data", IMAGE_SUFFIXES):
-            cameras[each.name] = each / "data"
+        elif data := [inner for inner in sorted(each.glob("data*/")) if files_in(inner, IMAGE_SUFFIXES)]:
+            cameras[each.name] = data[0]
         elif depth > 1:
             cameras |= {f"{each.name}/{name}": inner for name, inner in camera_folders(each, depth - 1).items()}
     if not subfolders or len(cameras) < others:
         return {}
+    if cameras and not any(map(is_colour, cameras)):  # the photographs are in a folder of some other name
+        cameras |= {each.name: each for each in subfolders if files_in(each, IMAGE_SUFFIXES)}
     if not cameras and [each.name for each in subfolders] == ["data"] and (folder / "timestamps.txt").is_file():
         return {"data": folder / "data"}
     return cameras

@@ -46,7 +46,7 @@ class RecordedDrive(Drive):
         return [RecordedDrive(self.recording, [stream]) for stream in streams] if len(streams) > 1 else [self]
 
     def samples(self) -> Iterator[Sample]:
-        self.notes, gaps = [], FrameGaps()
+        self.notes, gaps = [], FrameGaps(self.recording.is_excerpt)
         # The recorder keeps the order of publication, and the bridge publishes a frame's truth just before it.
         truth: Truth | None = None
         for message in self.recording.messages([FRAME, TRUTH]):

@@ -15,14 +15,15 @@ def missing(kind: str, first: int, last: int) -> str:
 class FrameGaps:
     """Is shown every frame of a recording, and notes skipped frames and cameras that fall silent."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_excerpt: bool = False) -> None:
+        self.is_excerpt = is_excerpt
         self.latest: dict[Stream, Frame] = {}
         self.found: dict[str, Stream] = {}
 
     def note(self, frame: Frame) -> None:
         previous = self.latest.get(frame.stream)
         expected = previous.frame + 1 if previous and previous.run_id == frame.run_id else 0
-        if frame.frame > expected:
+        if frame.frame > expected and (previous or not self.is_excerpt):
             where = "" if frame.stream == Stream() else f" from {frame.vehicle}/{frame.camera}"
             self.found[missing("frame", expected, frame.frame - 1) + where] = frame.stream
         self.latest[frame.stream] = frame

@@ -10,13 +10,18 @@ from drivewatch.camera_names import is_colour, names_a_camera
 MOST_SERIES = 24
 """With more patterns than this, the names follow none."""
 MOST_NUMBERED_CAMERAS = 8
-_NUMBER = re.compile(r"(\d+(?:[-_:.]\d\d(?!\d)){2,}(?:[-_.]\d+)?|(?:(?<![^_ ])-)?\d+(?:\.\d+)?)")
+_NUMBER = re.compile(
+    r"((?<!\d)\d{8}[-_t]\d{6}(?!\d)|\d+(?:[-_:.]\d\d(?!\d)){2,}(?:[-_.]\d+)?|(?:(?<![^_ ])-)?\d+(?:\.\d+)?)"
+)
 """A date or a time of day counts as one number. A minus is a sign only at the start of a word."""
+_YEAR_LAST = re.compile(r"(?<!\d)(\d\d)[-_.](\d\d)[-_.](20\d\d)(?!\d)")
 _WIDEST_NUMBER = 30
 Numbers = tuple[tuple[float, ...], ...]
 
 
 def _value(number: str) -> tuple[float, ...]:
+    if stamp := re.fullmatch(r"(\d{10})\.(\d{8,9})", number):  # ROS's nanoseconds, which scripts forget to pad
+        return (int(stamp[1]) + int(stamp[2]) / 1e9,)
     if re.fullmatch(r"-?\d+\.\d+", number):
         return (float(number),)
     sign = -1 if number.startswith("-") else 1
@@ -31,9 +36,11 @@ def _split(file: Path) -> tuple[tuple[str, ...], Numbers]:
 
 def in_order(files: list[Path]) -> list[Path]:
     """Sorts files by name, with each number by its value: 0.5 follows 0.25, and 1 follows -2."""
+    dates = [found for file in files if (found := _YEAR_LAST.search(file.stem))]
+    year_first = r"\3-\1-\2" if any(int(date[2]) > 12 for date in dates) else r"\3-\2-\1"
 
     def key(file: Path) -> tuple[object, ...]:
-        texts, numbers = _split(file)
+        texts, numbers = _split(file.with_name(_YEAR_LAST.sub(year_first, file.name)) if dates else file)
         return tuple(zip(texts, (*numbers, ()), strict=True)), file.name
 
     return sorted(files, key=key)

@@ -40,7 +40,7 @@ def collect(out: Annotated[Path, Option(help="The folder for the recordings.")],
 
 @app.command()
 def fit(
-    drives: Annotated[list[Path], Argument(help="Nominal recordings, videos, image folders or Udacity logs.")],
+    drives: Annotated[list[Path], Argument(help="Nominal recordings, videos, bags or logs, or folders of them.")],
     out: Annotated[Path, Option(help="The bundle's folder.")],
     controller: Annotated[bool, Option("--controller", help="Also train DAVE-II on the drives' steering.")] = False,
     steering: Annotated[
