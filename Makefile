@@ -33,7 +33,7 @@ bundle: .venv/.extras
 	rm -rf build/drives
 	$(BIN)/drivewatch collect --out build/drives
 	$(BIN)/drivewatch fit build/drives --controller --out configs/bundle --replace
-	$(BIN)/drivewatch objects fit build/drives --out configs/bundle --replace
+	$(BIN)/drivewatch objects fit build/drives --verifier-steps 2000 --out configs/bundle --replace
 
 # For the tests of the guard, the leaderboard wrapper and the feeder. It needs micromamba.
 old-pythons: build/python3.7/.ready build/python3.8/.ready

@@ -116,7 +116,7 @@ class Frame(Message):
     )
     in_junction: bool = Field(False, description="The bridge steers by its map here, and not by the camera")
     source: str = Field(
-        "", description="`embedded`, `video`, `images`, `external`, `ros2`, or `carla` with its map and camera"
+        "", description="`embedded`, `video`, `images`, `bag`, `external`, `ros2`, or `carla` with its map and camera"
     )
     braking_since: float | None = Field(None, description="The host's monotonic clock when a full brake began")
     steerable: bool = Field(True, description="The bridge takes commands; false where it only watches or replays")

@@ -37,6 +37,7 @@ class VerifierSpec(Section):
     steps: int
     least_support: float
     miss_confidence: float
+    recognised: float = Field(0.0, description="The share of held-out objects that it supports at even odds")
 
 
 class ObjectManifest(Section):

@@ -93,6 +93,7 @@ def test_evaluate_scores_object_alarms_against_the_true_boxes(defaults, tmp_path
     passes += [(ObjectVerdict(time=n / 10, state="alarm", fired=["missed box"]), []) for n in range(20, 25)]
     scored = score_object_alarms(passes, defaults)
     assert (scored.lost_cars, scored.caught, scored.false_alarms, scored.false_alarm_s) == (1, 0, 1, 0.5)
+    assert scored.unreported == ["0.0 to 1.4 s"]
 
 
 def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):
@@ -117,7 +118,10 @@ def test_a_loose_box_of_the_bundles_detector_is_flagged_and_raises_no_alarm(defa
 
 def test_the_track_score_trusts_what_is_supported_in_full_view_and_keeps_a_steady_car():
     def score(question, support, hidden=False):
-        tracker, box = Tracker(3), Box(label="car", left=300, top=150, right=340, bottom=180)
+        tracker, box = (
+            Tracker(3),
+            CheckedBox(label="car", left=300, top=150, right=340, bottom=180, confidence=1, doubt=0, flagged=False),
+        )
         for step in range(15):
             tracker.update([box], step / 10, [support])
         (track,), now = tracker.tracks, (1.4, 0.1, (640, 360), 0.035)
@@ -129,10 +133,13 @@ def test_the_track_score_trusts_what_is_supported_in_full_view_and_keeps_a_stead
     assert score("lost", 0.9) > 0
 
 
-def test_a_doubtful_glimpse_does_not_end_the_suspicion_of_a_lost_car(defaults):
+@pytest.mark.parametrize(
+    "changes", [{"support": 0.3, "no_object": True}, {"top": 173, "support": 0.4}], ids=["doubtful", "small"]
+)
+def test_a_glimpse_does_not_end_the_suspicion_of_a_lost_car(defaults, changes):
     follower, edges = Follower(defaults.objects), {"label": "car", "left": 300, "top": 150, "right": 340, "bottom": 185}
     sure = CheckedBox(confidence=1, doubt=0, flagged=False, support=0.99, **edges)
-    glimpse = sure.model_copy(update={"support": 0.3, "no_object": True})
+    glimpse = sure.model_copy(update=changes)
     for step, boxes in enumerate([[sure]] * 10 + [[], [glimpse]] + [[]] * 5):
         doubts = follower.follow(Checked(boxes, [], []), Pass(step / 10, 0.1, (640, 360), 10), scored=True)
         assert len(doubts.missed) == (step >= 10 and not boxes)

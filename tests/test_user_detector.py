@@ -95,13 +95,32 @@ def test_a_model_without_a_verifier_is_not_passed_over_in_silence(tmp_path, driv
         (lambda each: [*true_rows(each), GHOST], ["false car"]),
         (lambda each: [*true_rows(each), ("car", 1.0, *GHOST[2:])], ["false car"]),
         (lambda _: [], ["missed vehicle"]),
+        (lambda _: [("car", 0.9, -1e4, 5, 1e4, 355)], ["missed vehicle"]),
     ],
-    ids=["right", "loose", "another class", "on no object", "sure, and on no object", "blind from the start"],
+    ids=[
+        "right",
+        "loose",
+        "another class",
+        "on no object",
+        "sure, and on no object",
+        "blind from the start",
+        "one box over all",
+    ],
 )
 def test_plain_boxes_raise_an_alarm_only_for_no_object_or_a_missed_one(defaults, drive, boxes, reasons):
     monitor = BoxMonitor(defaults.bundle_path, channels="bgr")
     *_, last = filter(None, map(monitor.judge, decoded(drive[:16]), map(boxes, drive)))
     assert (last.state, last.reasons) == ("alarm" if reasons else "clear", reasons)
+
+
+@pytest.mark.parametrize(
+    ("shape", "boxes", "cause"),
+    [((360, 640), [], "blank"), ((8, 8), [], "tiny"), (None, [("car", 1, 0, 0, 1e300, 1e39)], "million pixels")],
+)
+def test_what_cannot_be_checked_is_not_clear(defaults, drive, shape, boxes, cause):
+    image = np.full((*shape, 3), (9, 0, 200), np.uint8) if shape else decoded(drive[:1])[0]
+    verdict = BoxMonitor(defaults.bundle_path, channels="bgr").judge(image, boxes)
+    assert verdict.state == "unavailable" and cause in verdict.problem
 
 
 def test_a_stored_bundle_without_a_verifier_checks_boxes_by_its_detector(defaults, drive, tmp_path):

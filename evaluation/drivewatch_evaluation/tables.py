@@ -25,7 +25,7 @@ def describe(result: Evaluation) -> list[str | Table]:
         bundles = [result.bundle, result.against.bundle]
         parts.append(table(["", *bundles], ([figure.name, *figure.values] for figure in figures_of(result))))
         if differences := differing_cases(result):
-            parts.append(table(["they differ on", *bundles], differences))
+            parts.append(table(["findings of one alone", *bundles], differences))
     return parts
 
 
@@ -42,8 +42,9 @@ def describe_driving(result: Evaluation) -> list[str | Table]:
         parts.append(
             f"Object alarms: {objects.alarms} in {objects.hours:.3g} hours. False ones: {objects.false_alarms}, which "
             f"lasted {objects.false_alarm_s:.1f} s (95% interval {low:.3g} to {high:.3g} an hour). "
-            f"Of {objects.lost_cars} cars that the detector lost for a second or more, {objects.caught} were reported."
+            f"The detector lost a car for a second or more {objects.lost_cars} times; {objects.caught} were reported."
         )
+        parts += [f"Not reported: {loss}" for loss in objects.unreported[:MOST_FINDINGS]]
     return parts + (describe_safety(result.safety) if result.safety else [])
 
 

@@ -94,14 +94,17 @@ def _detection(row: Sequence[Any]) -> Detection:
         box = Detection(label=label, **dict(zip(("confidence", *EDGES), map(float, numbers), strict=True)))
         if box.left <= box.right and box.top <= box.bottom:
             return box
-    raise ValueError(f"a box is (label, confidence from 0 to 1, left, top, right, bottom); got {row!r}")
+    raise ValueError(
+        "a box is (label, confidence from 0 to 1, left, top, right, bottom), "
+        f"with a text label and finite edges in that order; got {row!r}"
+    )
 
 
 class BoxMonitor:
     """Checks the boxes that your own detector gives for one camera's frames, in order."""
 
     def __init__(self, bundle: str | Path | Settings, *, channels: Channels, fps: float = 20.0) -> None:
-        """Takes a bundle's folder, or settings. The bundle's object detector gives the second opinion."""
+        """Takes a bundle's folder, or settings. The bundle's verifier gives the second opinion."""
         self._camera = _Camera(channels, fps)
         settings = bundle if isinstance(bundle, Settings) else load_settings(bundle=Path(bundle))
         require_objects(settings.bundle_path)
@@ -120,6 +123,8 @@ class BoxMonitor:
 
         A box is (label, confidence, left, top, right, bottom). `scene` is the `Monitor`'s verdict on the same image.
         """
+        if not isinstance(boxes, Iterable):
+            raise ValueError(f"`boxes` is a list, which is empty for none; got {boxes!r}")
         detections = [_detection(row) for row in boxes]
         frame, image = self._camera.take(image, time, speed_mps)
         frame.jpeg, frame.detections = encode(image), detections

@@ -7,6 +7,8 @@ from drivewatch.manifest import DISAGREEMENT, STEERING_REASONS, Manifest, Scene,
 from drivewatch.object_bundle import ObjectManifest
 from drivewatch_pipeline.calibrate import Calibrated
 
+LEAST_RECOGNISED = 0.7
+
 
 def describe_fit(manifest: Manifest) -> str:
     """Sums up a bundle that `fit` has made."""
@@ -80,14 +82,17 @@ def describe_object_fit(manifest: ObjectManifest) -> str:
         *(f"No {name}: {reason}." for name, reason in manifest.refused.items()),
         f"Thresholds are set to flag {rate:.3g} of right boxes, and a miss in {rate:.3g} of images that have none.",
     ]
-    if verifier := manifest.verifier:
-        lines.append(
-            f"The verifier takes a box to be on no object under a support of {verifier.least_support:.2f}, and "
-            f"suspects a miss from {verifier.miss_confidence:.2f}."
-        )
     if min(counts["held_out_tp"], counts["held_out_images"]) < (needed := math.ceil(1 / rate) - 1):
         lines.append(
             f"That rate needs {needed} held-out right boxes, and as many images. With fewer, no box, or no miss, can "
-            "be flagged: add images, or raise --wrongly-flagged."
+            "be flagged by these scores: add images, or raise --wrongly-flagged."
         )
+    if verifier := manifest.verifier:
+        lines.append(
+            f"The verifier recognises {verifier.recognised:.0%} of the held-out objects. "
+            f"It takes a box to be on no object under a support of {verifier.least_support:.2f}, and "
+            f"suspects a miss from {verifier.miss_confidence:.2f}."
+        )
+        if verifier.recognised < LEAST_RECOGNISED:
+            lines.append("That is too few to rely on its alarms: add images, or raise --verifier-steps.")
     return "\n".join(textwrap.fill(line, 110) for line in lines)

@@ -35,6 +35,8 @@ class ObjectAlarms(BaseModel):
     false_alarms: int = 0
     """Alarms during which the detector made no error of the kind that they named."""
     false_alarm_s: float = 0.0
+    unreported: list[str] = []
+    """Where and when each loss was that was not caught."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -44,7 +46,8 @@ class ObjectAlarms(BaseModel):
 
     @classmethod
     def total(cls, parts: list["ObjectAlarms"]) -> "ObjectAlarms":
-        return cls(**{name: sum(getattr(part, name) for part in parts) for name in cls.model_fields})
+        sums = {name: sum(getattr(part, name) for part in parts) for name in cls.model_fields if name != "unreported"}
+        return cls(**sums, unreported=[loss for part in parts for loss in part.unreported])
 
 
 def object_case(settings: Settings, scenario: Scenario) -> ObjectAlarms:
@@ -56,7 +59,8 @@ def object_case(settings: Settings, scenario: Scenario) -> ObjectAlarms:
         for verdict in runner.verdicts(Sample(each.frame))
         if each.truth and isinstance(verdict, ObjectVerdict)
     )
-    return score_object_alarms(passes, settings)
+    scored = score_object_alarms(passes, settings)
+    return scored.model_copy(update={"unreported": [f"layout {scenario.layout}, {each}" for each in scored.unreported]})
 
 
 def score_object_alarms(passes: Iterable[tuple[ObjectVerdict, list[Box]]], settings: Settings) -> ObjectAlarms:
@@ -88,4 +92,5 @@ def score_object_alarms(passes: Iterable[tuple[ObjectVerdict, list[Box]]], setti
         alarms=len(is_right),
         false_alarms=len(false),
         false_alarm_s=interval_s * sum(episode.assessments for episode in false),
+        unreported=[f"{each.born:.1f} to {each.seen:.1f} s" for each in sorted(lost - caught, key=lambda t: t.born)],
     )

@@ -32,6 +32,7 @@ HIDING = (FROZEN, "occlusion")
 PASSES_OF_GRACE = 2.5
 LONGEST_INTERVAL_S = 1.1
 """The longest time between two passes of the detector over which boxes can be followed, so that a doubt can last."""
+LEAST_SIDE_PX, LEAST_CONTRAST = 32, 1.0
 MOST_SEVERITY = 2.0
 SLACK_S = 1e-3
 B = TypeVar("B", bound=Box)
@@ -111,6 +112,8 @@ class ObjectChecker(StreamMonitor):
                 **frame.origin(), state="starting", problem="the bundle's detector has not been fitted yet"
             )
         image, given = decode(frame.jpeg), frame.detections
+        if min(size_of(image)) < LEAST_SIDE_PX or image[::8, ::8].std((0, 1)).max() < LEAST_CONTRAST:
+            return ObjectVerdict(**frame.origin(), state="unavailable", problem="the image is blank, or tiny")
         if given is None and self.users_detector:
             given = [box for box in self.users_detector(image) if box.confidence >= self.settings.confidence]
         checked = self.models.of_own(image) if given is None else self.models.of_given(image, given)

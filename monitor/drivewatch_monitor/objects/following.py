@@ -10,7 +10,7 @@ from drivewatch.messages import Box, CheckedBox, MissedBox
 from drivewatch.settings import ObjectSettings
 from drivewatch_monitor.objects.boxes import as_array, covered
 from drivewatch_monitor.objects.image_check import Checked
-from drivewatch_monitor.objects.lost import HIDDEN_SHARE, LostObject, LostObjects
+from drivewatch_monitor.objects.lost import HIDDEN_SHARE, LostObject, LostObjects, is_trusted
 from drivewatch_monitor.objects.signals import touches_edge
 from drivewatch_monitor.objects.track_score import Question, signs_among, signs_of, track_score
 from drivewatch_monitor.objects.tracks import Track, Tracker
@@ -18,7 +18,7 @@ from drivewatch_monitor.objects.tracks import Track, Tracker
 ESTABLISHED_S = 0.5
 """How long a box must have been trusted for its vanishing to mean anything. A false box that goes is no miss."""
 FOLLOWED_S, PROPOSALS_FOLLOWED_S = 3.0, 1.0
-EDGE_SHARE, TRUSTED_SUPPORT = 0.02, 0.5
+EDGE_SHARE = 0.02
 
 
 class Pass(NamedTuple):
@@ -93,9 +93,7 @@ class Follower:
 
     def _note_trust_and_losses(self, present: list[Track[CheckedBox]], now: Pass, scored: bool) -> None:
         for track in present:
-            # A box that is too small to be called false has not earned trust by that.
-            is_judged = matters(track.box, now.size, self.settings) or track.box.support is None
-            if not track.box.no_object and (is_judged or track.sightings[-1].support >= TRUSTED_SUPPORT):
+            if is_trusted(track.box, lambda box: matters(box, now.size, self.settings)):
                 track.trusted_s += now.interval_s
                 if track.trusted_s > ESTABLISHED_S:
                     self.worked_at, self.lost.given_up = now.time, ""

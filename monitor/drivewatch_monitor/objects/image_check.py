@@ -1,5 +1,6 @@
 """Checking the boxes of one image, from the bundle's detector or from any other."""
 
+import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from drivewatch_monitor.objects.boxes import are_shares, as_array
 from drivewatch_monitor.objects.detector import OnnxDetector
 from drivewatch_monitor.objects.detector_output import DetectorOutput
 from drivewatch_monitor.objects.second_opinion import DetectorsOpinion, SecondOpinion, Verifier
+
+log = logging.getLogger(__name__)
+FARTHEST_PX, MOST_NAMED_LABELS = 1e6, 10
 
 
 class Checked(NamedTuple):
@@ -38,7 +42,7 @@ class ImageCheck:
         stated_support, stated_miss = settings.least_support, settings.miss_confidence
         self.least_support = self.opinion.least_support if stated_support is None else stated_support
         self.miss_confidence = self.opinion.miss_confidence if stated_miss is None else stated_miss
-        self.names = list(spec.classes)
+        self.names, self.unjudged = list(spec.classes), set[str]()
         self.known = {
             alias.lower()
             for name, names in spec.classes.items()
@@ -59,6 +63,14 @@ class ImageCheck:
 
     def of_given(self, image: Image, given: Sequence[Detection]) -> Checked:
         """Checks another detector's boxes. Those of classes that the bundle does not know are left out."""
+        if any(abs(edge) > FARTHEST_PX for box in given for edge in (box.left, box.top, box.right, box.bottom)):
+            raise ValueError("one of the detector's boxes reaches more than a million pixels from the image")
+        for label in {box.label for box in given if not self.knows(box.label)} - self.unjudged:
+            if len(self.unjudged) < MOST_NAMED_LABELS:
+                self.unjudged.add(label)
+                log.warning(
+                    "Boxes of '%.40s' are not judged; objects.aliases can join it to the bundle's classes.", label
+                )
         if are_shares(as_array(given)):
             raise ValueError("the detector's boxes must be in pixels, and these are shares of the image")
         known = [CheckedBox(**box.model_dump(), doubt=0, flagged=False) for box in given if self.knows(box.label)]

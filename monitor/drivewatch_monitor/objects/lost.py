@@ -15,6 +15,7 @@ EXTRAPOLATED_S = 3.0
 """A lost object keeps its motion across the image for this long. One that is still in view then keeps pace with us."""
 LONGEST_S = 30.0
 HIDDEN_SHARE = 0.3
+TRUSTED_SUPPORT = 0.5
 SIMILAR_HEIGHT = 1.5
 CAR_HEIGHT_M, FOCAL_SHARE = 1.5, 0.5
 """They give a rough distance, which is that of a car through a lens of 90°."""
@@ -22,6 +23,11 @@ STEADY_SHARE_PER_S = 0.08
 """A slower change of a box's height is the detector's jitter."""
 NEAREST_M, FARTHEST_SHARE = 2.0, 2.0
 """It has left once it has been passed, or is this many times as far off as it was. The margin is for the reckoning."""
+
+
+def is_trusted(box: CheckedBox, in_view: Callable[[Box], bool]) -> bool:
+    """Says whether a box counts as having found an object. One that is too small to be called false needs support."""
+    return not box.no_object and (box.support is None or box.support >= TRUSTED_SUPPORT or in_view(box))
 
 
 @dataclass
@@ -39,6 +45,7 @@ class LostObject:
     def of(cls, track: Track[CheckedBox], ego_mps: float, size: Size) -> "LostObject":
         distance_m = FOCAL_SHARE * size[0] * CAR_HEIGHT_M / max(1.0, track.box.bottom - track.box.top)
         growth = track.growth_per_s if abs(track.growth_per_s) > STEADY_SHARE_PER_S else 0.0
+        track = replace(track, sightings=track.sightings.copy())  # the tracker may yet match the original to any box
         return cls(track, distance_m, distance_m, ego_mps - growth * distance_m, track.seen)
 
     def box(self, time: float) -> MissedBox:
@@ -70,8 +77,7 @@ class LostObjects:
             overlaps = iou(as_array([lost.box(time)]), places)[0]
             if overlaps.max(initial=0) > SAME_IOU:
                 nearest = int(overlaps.argmax())
-                # On a copy, since the detector's own track is to show that the detector has not seen it.
-                track = replace(lost.track, sightings=lost.track.sightings.copy())
+                track = lost.track
                 box = track.box.model_copy(update=named_edges(places[nearest]))
                 track.move(box, places[nearest], time, proposals[nearest].doubt)
                 self.objects[index] = replace(LostObject.of(track, ego_mps, size), lost_at=lost.lost_at)
@@ -85,21 +91,22 @@ class LostObjects:
         in_view: Callable[[Box], bool],
     ) -> list[MissedBox]:
         """Returns the suspected misses. `tracks` are those with a box in this pass, `seconds` after the one before."""
-        detected, kept, misses = as_array(track.box for track in tracks if not track.box.no_object), [], []
+        trusted = [track for track in tracks if is_trusted(track.box, in_view)]
+        detected, kept, misses = as_array(track.box for track in trusted), [], []
         for lost in self.objects:
             lost.distance_m += (lost.speed_mps - ego_mps) * seconds
             box = lost.box(time)
             in_range = NEAREST_M < lost.distance_m < FARTHEST_SHARE * lost.first_m
             if not in_range or not in_view(box) or covered(as_array([box]), detected)[0] > HIDDEN_SHARE:
                 continue
-            if any(_may_be(box, track) for track in tracks if track.born > lost.lost_at and lost.track.seen < time):
+            if any(_may_be(box, track) for track in trusted if track.born > lost.lost_at and lost.track.seen < time):
                 continue
             if time - lost.track.seen > LONGEST_S:
                 self.given_up = box.label
                 continue
             kept.append(lost)
-            # A box on it that the verifier doubts may be a glimpse of it, which only pauses the suspicion.
-            if covered(as_array([box]), as_array(track.box for track in tracks))[0] <= HIDDEN_SHARE:
+            # Any other box on it may be a glimpse of it, which only pauses the suspicion.
+            if iou(as_array([box]), as_array(track.box for track in tracks)).max(initial=0) <= SAME_IOU:
                 misses.append(box)
         self.objects = kept
         return misses
@@ -109,4 +116,4 @@ def _may_be(lost: Box, newcomer: Track[CheckedBox]) -> bool:
     """Says whether a new, trusted box may be the lost object, which a bend has taken elsewhere in the image."""
     box = newcomer.box
     ratio = max(1.0, box.bottom - box.top) / max(1.0, lost.bottom - lost.top)
-    return box.label == lost.label and not box.no_object and bool(abs(np.log(ratio)) < np.log(SIMILAR_HEIGHT))
+    return box.label == lost.label and bool(abs(np.log(ratio)) < np.log(SIMILAR_HEIGHT))

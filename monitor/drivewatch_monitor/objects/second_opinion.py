@@ -40,10 +40,10 @@ class SecondOpinion(Protocol):
         ...
 
 
-def _lacking(places: Array, boxes: Sequence[Box], others: Sequence[Box], inside_share: float) -> Array:
-    """Returns which places have no box on them, of whatever class, and are no part of a box's object."""
-    apart = iou(places, as_array([*boxes, *others])).max(1, initial=0) < SAME_OBJECT_IOU
-    return np.asarray(apart & (covered(places, as_array(boxes)) < inside_share))
+def _lacking(places: Array, given: Sequence[Box], covers: Array, inside_share: float) -> Array:
+    """Returns which places have no box on them, of whatever class, and are no part of one of the `covers`."""
+    apart = iou(places, as_array(given)).max(1, initial=0) < SAME_OBJECT_IOU
+    return np.asarray(apart & (covered(places, covers) < inside_share))
 
 
 def _proposals(labels: Sequence[str], places: Array, supports: Array) -> list[MissedBox]:
@@ -81,13 +81,11 @@ class Verifier:
         new = iou(as_array(hints), places).max(1, initial=0) < SAME_OBJECT_IOU
         places = np.vstack([places, as_array(hints)[new]])
         labels += [hint.label for hint, is_new in zip(hints, new, strict=True) if is_new]
-        rows = np.flatnonzero(_lacking(places, boxes, others, INSIDE_SHARE) & (sides(places)[:, 1] >= least_px))[
-            :MOST_CHECKED_CANDIDATES
-        ]
+        box_supports = support_of(proposed, classified)
+        lacking = _lacking(places, [*boxes, *others], edges[box_supports >= self.least_support], INSIDE_SHARE)
+        rows = np.flatnonzero(lacking & (sides(places)[:, 1] >= least_px))[:MOST_CHECKED_CANDIDATES]
         supports = support_of(candidates.confidence_at(places[rows]), self.classifier(image, places[rows]))
-        return Opinion(
-            support_of(proposed, classified).tolist(), _proposals([labels[row] for row in rows], places[rows], supports)
-        )
+        return Opinion(box_supports.tolist(), _proposals([labels[row] for row in rows], places[rows], supports))
 
 
 class DetectorsOpinion:
@@ -106,7 +104,7 @@ class DetectorsOpinion:
         scored = output.confidence * (output.classes != UNSCORED)
         opinions = ((iou(as_array(boxes), found) >= SAME_OBJECT_IOU) * scored).max(1, initial=LEAST_OPINION).tolist()
         rows = output.best(output.confidence >= LEAST_OPINION)
-        rows = rows[_lacking(found[rows], boxes, others, DETECTORS_INSIDE_SHARE)]
+        rows = rows[_lacking(found[rows], [*boxes, *others], as_array(boxes), DETECTORS_INSIDE_SHARE)]
         return Opinion(
             [box.confidence * opinion for box, opinion in zip(boxes, opinions, strict=True)],
             _proposals([names[index] for index in output.classes[rows]], found[rows], output.confidence[rows]),

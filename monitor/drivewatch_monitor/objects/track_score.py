@@ -57,7 +57,7 @@ def signs_among(
     track: Track[Any], present: Sequence[Track[Any]], time: float, interval_s: float, size: Size, least_height: float
 ) -> dict[str, float]:
     """Returns the signs of a track that the detector has no box for now, with how far its present boxes hide it."""
-    others = np.reshape([each.edges for each in present], (-1, 4))
+    others = np.reshape([each.edges for each in present if not each.box.no_object], (-1, 4))
     hidden = float(covered(track.expected(time)[None], others)[0])
     growth = float(np.clip(track.growth_per_s, -1, 1))
     return signs_of(track, time, interval_s, size, least_height) | {"hidden": hidden, "growth": growth}

@@ -35,7 +35,7 @@ def fit(
     ] = None,
     verifier_steps: Annotated[
         int | None,
-        Option(min=0, max=MOST_STEPS, help="The verifier's; 0 fits none. [default: 2400, or 60% of --steps]"),
+        Option(min=0, max=MOST_STEPS, help="For the verifier: 0 for none, or 40 up. [default: 60% of --steps]"),
     ] = None,
     seed: Seed = 0,
     replace: Annotated[bool, Option("--replace", help="Replace a detector that is already in --out.")] = False,

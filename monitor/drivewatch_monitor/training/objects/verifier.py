@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from drivewatch.messages import Detection
 from drivewatch.object_bundle import CLASSIFIER_MODEL, PROPOSER_MODEL, ObjectBundle, VerifierSpec
 from drivewatch.progress import ProgressBar
 from drivewatch.settings import load_settings
-from drivewatch_monitor.objects.boxes import as_array, covered, iou, sides
+from drivewatch_monitor.objects.boxes import as_array, covered, iou, named_edges, sides
 from drivewatch_monitor.objects.image_check import ImageCheck
 from drivewatch_monitor.objects.verifier import CROP_SIDE, SAME_OBJECT_IOU, Proposer
 from drivewatch_monitor.training.datasets.image import LabelledImage
@@ -23,7 +24,7 @@ from drivewatch_monitor.training.objects.verifier_networks import export
 
 STEPS, LEAST_STEPS = 2400, 40
 """The proposer's. The classifier takes half as many."""
-EVEN_ODDS = 0.5
+EVEN_ODDS, MOST_LABELS = 0.5, 300
 
 
 def add_verifier(objects: ObjectBundle, plan: Plan, steps: int, track: ProgressBar) -> ObjectBundle:
@@ -47,11 +48,14 @@ def with_thresholds(
     Neither passes even odds: where the verifier makes few mistakes, the rate alone would flag what it is sure of.
     """
 
-    def bundle(least_support: float, miss_confidence: float) -> ObjectBundle:
-        verifier = VerifierSpec(steps=steps, least_support=least_support, miss_confidence=miss_confidence)
+    def bundle(least_support: float, miss_confidence: float, recognised: float = 0.0) -> ObjectBundle:
+        verifier = VerifierSpec(
+            steps=steps, least_support=least_support, miss_confidence=miss_confidence, recognised=recognised
+        )
         return replace(objects, manifest=objects.manifest.model_copy(update={"verifier": verifier}))
 
     settings, on_objects, on_nothing = load_settings().objects, [], []
+    on_labels: list[float] = []
     check = ImageCheck(bundle(EVEN_ODDS, EVEN_ODDS), settings)
     for image in track(held_out, "Setting the verifier's thresholds", len(held_out)):
         pixels, truth = image.load(), TrueBoxes.of(image.boxes, objects.manifest.detector.classes)
@@ -62,12 +66,20 @@ def with_thresholds(
         needless = iou(places, truth.boxes).max(1, initial=0) < SAME_OBJECT_IOU
         needless &= covered(places, truth.ignored) <= IGNORED_SHARE
         on_objects += [box.support or 0.0 for box, is_right in zip(boxes, right, strict=True) if is_right]
+        labelled = truth.boxes[sides(truth.boxes)[:, 1] >= settings.least_height * len(pixels)]
+        if len(labelled) and len(on_labels) < MOST_LABELS:
+            given = [Detection(label=check.names[0], confidence=1, **named_edges(box)) for box in labelled]
+            on_labels += check.opinion(pixels, given, [], []).supports
         on_nothing += [each.doubt for each, is_needless in zip(proposals, needless, strict=True) if is_needless]
     rate = objects.manifest.wrongly_flagged
+    if len(on_objects) < 1 / rate:  # the detector finds too little to set a threshold by
+        on_objects += on_labels
     allowed_boxes, allowed_misses = (
         math.floor(rate * min(len(on_objects), len(held_out))),
         math.floor(rate * len(held_out)),
     )
     least_support = min([EVEN_ODDS, *sorted(on_objects)[allowed_boxes:]])
     miss_confidence = max([EVEN_ODDS, *(each + 1e-6 for each in sorted(on_nothing, reverse=True)[allowed_misses:])])
-    return bundle(least_support, min(1.0, miss_confidence))
+    return bundle(
+        least_support, min(1.0, miss_confidence), sum(each >= EVEN_ODDS for each in on_labels) / max(1, len(on_labels))
+    )
