@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from drivewatch.messages import Alarm, Assessment, Frame, MonitorVerdict, State, Stream
 
 REPEAT_S = 1.0
+NO_FRAMES = "no frames are arriving"
 WORST_FIRST: tuple[State, ...] = ("alarm", "unavailable", "starting", "clear")
 
 
@@ -72,8 +73,7 @@ class AlarmPublisher:
         latest = self.latest[camera]
         if now - self.heard[camera] <= self.quiet_s:
             return latest
-        problem = "no frames are arriving"
-        return Assessment(**latest.origin(), monitor=latest.monitor, state="unavailable", problem=problem)
+        return Assessment(**latest.origin(), monitor=latest.monitor, state="unavailable", problem=NO_FRAMES)
 
 
 _NO_FRAME_YET = Assessment(monitor="none", state="starting")

@@ -349,6 +349,7 @@ def test_options_and_scenarios_that_would_mislead_are_refused(tmp_path):
         (("evaluate", "typo.toml"), "'rian'"),
         (("evaluate", "--nominal-hours", "inf"), "--nominal-hours"),
         (("evaluate", "--nominal-hours", "nan"), "--nominal-hours"),
+        (("up", "--around", 2), "give --record"),
         (("replay", "a.mp4", "--from", "inf"), "finite"),
         (("replay", "a.mp4", "--bundle", "a", "--bundle", "b"), "--bundle is given more than once"),
         (("objects", "fit", "a", "--out", "a", "--out=b"), "--out is given more than once"),

@@ -150,12 +150,15 @@ def test_an_evaluation_says_which_is_which_compares_and_gates(page, night, tmp_p
     expect(page.locator("article:target img").first).to_be_visible()
 
 
-def test_a_gate_passes_only_on_a_figure_that_was_measured(night):
-    def failed(**gates):
-        calm = [night / "drives" / "a calm one.mp4"]
+def test_a_gate_passes_only_on_a_figure_that_was_measured_on_everything(night, foggy, tmp_path):
+    def failed(*others, **gates):
+        calm = [night / "drives" / "a calm one.mp4", *others]
         return evaluate(calm, load_settings(bundle=night / "bundle"), nominal=True, **gates).failed_gates
 
     assert failed(most_false_alarms_per_hour=0) == [] and "not measured" in failed(least_f1=0)[0]
+    for number, each in enumerate(foggy[:9]):
+        (tmp_path / f"{number}.jpg").write_bytes(each.frame.jpeg if number != 5 else b"")
+    assert "1 unreadable images" in failed(tmp_path, most_false_alarms_per_hour=0)[0] and not failed(tmp_path)
     with pytest.raises(UserError, match="--least-f1"):
         failed(least_f1=float("nan"))
 
@@ -192,10 +195,12 @@ def test_a_live_recording_keeps_just_the_seconds_round_each_alarm(tmp_path):
     with closing(Recorder(tmp_path / "a.mcap", 100, around_s=1)) as recorder:
         for number in range(200):
             frame = Frame(run_id="a", frame=number, time=number / 10, jpeg=b"")
-            verdict = Verdict(**frame.origin(), state="alarm" if number in (50, 51, 150) else "clear")
-            recorder.step([frame, verdict], now=number)  # a slow simulator
+            verdict = Verdict(**frame.origin(), state="alarm" if number in (50, 150) else "clear")
+            stalled = 50 < number < 90
+            recorder.step([frame] if stalled else [frame, verdict], now=number)  # a slow simulator
     kept = [[each.header.frame for each in open_drive(tmp_path / name).samples()] for name in ("a.mcap", "a-2.mcap")]
-    assert kept == [list(range(40, 62)), list(range(140, 161))] and len(list(tmp_path.iterdir())) == 2
+    assert kept == [list(range(40, 101)), list(range(140, 162))] and len(list(tmp_path.iterdir())) == 2
+    assert list((drive := open_drive(tmp_path / "a.mcap")).samples()) and not drive.notes
 
 
 def test_the_batch_benchmark_replays_every_frame(defaults, monkeypatch):

@@ -94,11 +94,13 @@ class ClipWriter:
         self.rows: list[dict[str, object]] = []
 
     def note(self, sample: Sample, verdicts: Sequence[MonitorVerdict]) -> None:
-        """Takes the next frame with its verdicts. A monitor that skips the frame stays in the state that it had."""
+        """Takes the next frame with its verdicts. An alarm stands until its monitor says `clear`."""
         frame = sample.frame
         if frame.run_id != self.run_id:
             self.run_id, self.around, self.reasons = frame.run_id, AroundAlarms(self.options.around_s), {}
-        self.reasons |= {verdict.monitor: verdict.reasons for verdict in verdicts}
+        self.reasons |= {
+            verdict.monitor: verdict.reasons for verdict in verdicts if verdict.state in ("alarm", "clear")
+        }
         if any(verdict.state == "unavailable" for verdict in verdicts) and not _is_readable(frame):
             return
         reasons = [reason for each in self.reasons.values() for reason in each]

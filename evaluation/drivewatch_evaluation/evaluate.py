@@ -114,7 +114,12 @@ def evaluate(
             evaluation.against, _ = _measure(other_settings, other_bundle, request, workers, illustrated=False)
             only_its = [each for each in evaluation.against.failures if each not in evaluation.failures]
             evaluation.failures += [f"with {against}: {each}" for each in only_its]
-    evaluation.failed_gates = failed_gates(evaluation.alarms, least_f1, most_false_alarms_per_hour)
+    lacking = [
+        *evaluation.failures,
+        *notes,
+        *(f"{each.report.title}: {note}" for each in ranked for note in each.report.notes),
+    ]
+    evaluation.failed_gates = failed_gates(evaluation.alarms, least_f1, most_false_alarms_per_hour, lacking)
     if page:
         from drivewatch_evaluation.reports.page import write_page
 

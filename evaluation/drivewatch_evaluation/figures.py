@@ -78,15 +78,18 @@ def figures_of(result: Evaluation) -> list[Figure]:
 
 
 def differing_cases(result: Evaluation) -> list[tuple[str, str, str]]:
-    """Returns the name of each case on which the two bundles' findings differ, with a summary of each one's."""
+    """Returns the name of each case on which the two bundles' findings differ, with those that each alone has."""
     if not (result.alarms and result.against and result.against.alarms):
         return []
     ours, theirs = (
-        {
-            case.name: "; ".join(f"{each.kind} at {each.start_s:.0f} s" for each in findings_of(case)) or "all right"
-            for case in scores.cases
-        }
+        {case.name: [f"{each.kind} at {each.start_s:.0f} s" for each in findings_of(case)] for case in scores.cases}
         for scores in (result.alarms, result.against.alarms)
     )
-    both = ((name, ours.get(name, "not judged"), theirs.get(name, "not judged")) for name in ours | theirs)
-    return [(name, first, second) for name, first, second in both if first != second]
+
+    def only_in(own: dict[str, list[str]], other: dict[str, list[str]], name: str) -> str:
+        if name not in own:
+            return "not judged"
+        return "; ".join(each for each in own[name] if each not in other.get(name, [])) or "-"
+
+    differing = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+    return [(name, only_in(ours, theirs, name), only_in(theirs, ours, name)) for name in differing]

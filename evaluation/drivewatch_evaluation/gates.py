@@ -1,6 +1,7 @@
 """Limits on an evaluation's figures, for CI."""
 
 import math
+from collections.abc import Sequence
 
 from drivewatch.errors import UserError
 from drivewatch_evaluation.scoring import Scores
@@ -12,8 +13,10 @@ def check_gates(least_f1: float | None, most_false_alarms_per_hour: float | None
         raise UserError("--least-f1 is from 0 to 1, and --most-false-alarms-per-hour is 0 or more")
 
 
-def failed_gates(scores: Scores | None, least_f1: float | None, most_false_alarms_per_hour: float | None) -> list[str]:
-    """Returns why each gate fails. One whose figure was not measured, or not on every frame, fails too."""
+def failed_gates(
+    scores: Scores | None, least_f1: float | None, most_false_alarms_per_hour: float | None, lacking: Sequence[str]
+) -> list[str]:
+    """Returns why each gate fails. `lacking` has notes on footage that was not judged, and any of that fails too."""
     failed = []
     if least_f1 is not None:
         if scores is None or scores.f1 is None:
@@ -28,6 +31,7 @@ def failed_gates(scores: Scores | None, least_f1: float | None, most_false_alarm
                 f"there are {scores.false_alarms_per_hour:.4g} false alarms an hour, over the most of {most:g}"
             )
     unjudged = sum(case.unjudged_frames for case in scores.cases) if scores else 0
-    if unjudged and (least_f1 is not None or most is not None):
-        failed.append(f"{unjudged} frames could not be judged")
+    if least_f1 is not None or most is not None:
+        failed += [f"{unjudged} frames could not be judged"] if unjudged else []
+        failed += [f"not all was judged: {note}" for note in lacking[:1]]
     return failed

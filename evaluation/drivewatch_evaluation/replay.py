@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from drivewatch.bundle import bundle_files
+from drivewatch.bundle import bundle_files, load_bundle
 from drivewatch.drives import Sample, check_fps, open_drive
 from drivewatch.drives.paths import drive_paths, files_read_for, passed_over
 from drivewatch.drives.recorded import RecordedDrive
@@ -249,6 +249,8 @@ def replay_drives(
     check_outputs(given, settings, page, export, replace)
     paths, notes, clipping = drive_paths(given), passed_over(given), clip_options(given, clips, frames, around)
     several = len(paths) > 1
+    if several and not settings.cameras:
+        load_bundle(settings.bundle_path)  # or its fault would be laid on each drive
     options = ReplayOptions(as_run, monitors, page is not None, clipping, secrets.token_hex() if several else "")
     jobs = [
         partial(

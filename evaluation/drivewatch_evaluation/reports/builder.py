@@ -61,6 +61,8 @@ class ReportBuilder:
         report, episode = self.report, self.episodes.update(verdict)
         if episode and isinstance(verdict, Verdict) and verdict.grid and verdict.time - episode.start_s <= INTO_ALARM_S:
             report.places[episode] = unfamiliar_part(verdict.grid)
+        if episode and isinstance(verdict, Verdict) and FROZEN in verdict.reasons:
+            report.unchanged_m[episode] = max(verdict.unchanged_m, report.unchanged_m.get(episode, 0.0))
         if self.illustrator:
             if episode and verdict.alarm and (episode in report.images or len(self.listed) < ILLUSTRATED_EPISODES):
                 self.illustrator.add_to(report.images.setdefault(episode, {}), episode.start_s, sample, verdict)

@@ -82,6 +82,8 @@ class DriveReport:
     images: dict[Episode, Pictures] = field(default_factory=dict)
     places: dict[Episode, str] = field(default_factory=dict)
     """For a scene alarm, the part of the picture that is unfamiliar, if it is just one part."""
+    unchanged_m: dict[Episode, float] = field(default_factory=dict)
+    """For a frozen camera, how far the car drove on the same picture."""
     verdicts: Counter[str] = field(default_factory=Counter)
     """The number of verdicts that each monitor gave."""
     without_speed: int = 0

@@ -17,7 +17,7 @@ def _rows(drive: RankedDrive, among_others: bool) -> Iterator[list[object]]:
     report = drive.report
     for each in report.episodes:
         reasons = [name for name, _ in each.reasons.most_common()]
-        span = (each.start_s, each.end_s, each.first_frame, each.last_frame)
+        span = (round(each.start_s, 6), round(each.end_s, 6), each.first_frame, each.last_frame)
         group = group_name(report, each) if each.state == "alarm" else ""
         yield [
             report.name,

@@ -6,6 +6,7 @@ from functools import cached_property
 from drivewatch.bundle import NOMINAL_SHEET, Bundle
 from drivewatch.drives import Sample
 from drivewatch.images import Image, decode, encode, resize, size_of
+from drivewatch.manifest import FROZEN
 from drivewatch.messages import Frame, MonitorVerdict, ObjectVerdict, Verdict
 from drivewatch.nominal_sheet import NominalSheet
 from drivewatch_evaluation.reports.drive_report import Pictures
@@ -52,7 +53,7 @@ class Illustrator:
             pictures[VANISHED_CAPTION] = before
         image = _small(outline_suspects(image, verdict))
         pictures[caption] = encode(image, QUALITY)
-        if isinstance(verdict, Verdict) and verdict.grid:
+        if isinstance(verdict, Verdict) and verdict.grid and verdict.reasons != [FROZEN]:
             pictures.pop(GRID_CAPTION, None)
             pictures[GRID_CAPTION] = encode(shade_unfamiliar(image, verdict.grid), QUALITY)
 

@@ -31,7 +31,9 @@ Camera = Annotated[
     ),
 ]
 ALARM_STATUS = 3
-Around = Annotated[float | None, Option(min=0, max=60, help="Keep this many seconds before and after each alarm.")]
+Around = Annotated[
+    float | None, Option(min=0, max=60, help="Record just this many seconds before and after each alarm.")
+]
 MOST_SEED, MOST_STEPS = 2**31 - 1, 10_000_000
 Seed = Annotated[int, Option(min=0, max=MOST_SEED)]
 Report = Annotated[Path | None, Option(help="Write one self-contained .html page here.")]

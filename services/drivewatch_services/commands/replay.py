@@ -11,7 +11,6 @@ from drivewatch.errors import UserError
 from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
 from drivewatch_services.commands.options import (
     ALARM_STATUS,
-    Around,
     BundleFolder,
     Camera,
     Cluster,
@@ -42,7 +41,10 @@ def replay(
     alarms: Annotated[Path | None, Option(help="Write the alarms to this .json or .csv file.")] = None,
     clips: Annotated[Path | None, Option(help="Write a video round each alarm to this new folder.")] = None,
     frames: Annotated[Path | None, Option(help="Write the frames round each alarm to this new folder.")] = None,
-    around: Around = None,
+    around: Annotated[
+        float | None,
+        Option(min=0, max=60, help="Seconds before and after an alarm, in --clips and --frames. [default: 2]"),
+    ] = None,
     fail_on_alarm: Annotated[
         bool, Option("--fail-on-alarm", help="Status 3 unless everything was judged, and was clear.")
     ] = False,
@@ -128,7 +130,7 @@ def replay(
         if others:
             print(describe_ranking(replayed.ranked))
     if clipping:
-        log.info("Wrote %d clips round the alarms.", sum(each.clips for each in replayed.reports))
+        log.info("Clips written: %d.", sum(each.clips for each in replayed.reports))
     if replayed.failures:
         raise UserError("\n".join(replayed.failures))
     if fail_on_alarm and not replayed.all_clear:

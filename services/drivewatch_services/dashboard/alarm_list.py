@@ -1,14 +1,18 @@
 """The dashboard's list of alarms and outages. Only a `clear` ends an alarm, or the end of its run."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+from drivewatch.alarm_publisher import NO_FRAMES
 from drivewatch.messages import Alarm, Frame, Message, MonitorVerdict, Stream
+from drivewatch.monitoring import QUIET_S
 from drivewatch_services.dashboard.entries import Entry, EntryFolder
 from drivewatch_services.dashboard.stream_view import StreamView
 
 KEPT_OF_A_KIND = 50
 SILENT_S, SAVE_EVERY_S = 1.4, 1.0
+LATEST_NOTICE_S = 2.5
 SAME_OUTAGE_S = 3.0
 """Outages of one cause with less time between them are one entry, or a slow simulator would fill the list."""
 DASHBOARD_DOWN = "the dashboard was not running"
@@ -21,7 +25,10 @@ class AlarmList:
         self.folder, self.views, self.entries = folder, views, folder.load()
         self.heard: dict[tuple[str, str], tuple[Alarm, float]] = {}
         """By vehicle and monitor, the latest alarm message since that monitor first judged, with its time."""
+        self.judged: dict[tuple[str, str], tuple[float, float]] = {}
+        """Likewise, the simulation time and the clock time of the latest verdict that was `clear` or `alarm`."""
         self.latest_frames: dict[str, Frame] = {}
+        self.frame_at = self.frames_since = -math.inf
         self.down_since, self.saved_at = folder.last_alive_at, now
         self.restored = {entry.number for entry in self._open("alarm")}
         for entry in self._open("alarm"):
@@ -56,25 +63,36 @@ class AlarmList:
             self._note_frame(message, now)
         elif isinstance(message, Alarm) and message.frame >= 0:
             self._note_alarm(message, now)
-        elif isinstance(message, MonitorVerdict) and message.alarm:
+        elif isinstance(message, MonitorVerdict) and message.state in ("alarm", "clear"):
+            self.judged[message.vehicle, message.monitor] = message.time, now
             self._note_verdict(message)
 
     def _note_verdict(self, verdict: MonitorVerdict) -> None:
         entry = self._open_alarm(verdict)
-        if entry and entry.number not in self.restored:
+        if verdict.alarm and entry and entry.number not in self.restored:
             entry.end_s, entry.last_frame, entry.unwatched = verdict.time, verdict.frame, False
             if verdict.camera == entry.camera and (view := self.views.get(verdict.stream)):
                 view.add_evidence(entry, verdict)
 
     def _note_frame(self, frame: Frame, now: float) -> None:
-        self.latest_frames[frame.vehicle] = frame
+        if now - self.frame_at > QUIET_S:
+            self.frames_since = now
+        self.latest_frames[frame.vehicle], self.frame_at = frame, now
         for entry in self._open("alarm", frame.vehicle):
             # Each camera of a vehicle may have runs of its own.
             if entry.camera == frame.camera and entry.run_id != frame.run_id:
                 entry.unwatched = True
                 self._end(entry, now)
         if self.down_since and any(entry.run_id == frame.run_id for entry in self.entries):
-            self._end(self._begin(frame, self.down_since, kind="outage", reasons=[DASHBOARD_DOWN]), now)
+            start_s = max(
+                self.folder.last_time_s, *(each.start_s for each in self.entries if each.run_id == frame.run_id)
+            )
+            self._end(
+                self._begin(
+                    frame, self.down_since, kind="outage", reasons=[DASHBOARD_DOWN], start_s=min(start_s, frame.time)
+                ),
+                now,
+            )
         self.down_since = None
 
     def _note_alarm(self, alarm: Alarm, now: float) -> None:
@@ -119,14 +137,14 @@ class AlarmList:
         for vehicle, frame in self.latest_frames.items():
             causes: dict[str, list[str]] = {}
             for (of_vehicle, monitor), (alarm, when) in self.heard.items():
-                if of_vehicle == vehicle and (cause := _why_not_judging(alarm, now - when)):
+                if of_vehicle == vehicle and (cause := self._why_not_judging(alarm, when, now)):
                     causes.setdefault(cause, []).append(monitor)
                     if entry := self._open_alarm(alarm):
                         entry.unwatched = True
             self._note_outages(frame, causes, now)
         if now - self.saved_at >= SAVE_EVERY_S:
             self.saved_at = now
-            self.folder.mark_alive()
+            self.folder.mark_alive(max((frame.time for frame in self.latest_frames.values()), default=0.0))
             for entry in (*self._open("alarm"), *self._open("outage")):
                 self.folder.save(entry)
 
@@ -143,7 +161,11 @@ class AlarmList:
             if known and known.ended_at and now - known.ended_at < SAME_OUTAGE_S and known.run_id == frame.run_id:
                 known.ended_at, known.times = None, known.times + 1
             if known is None or known.ended_at is not None:
-                known = self._begin(frame, now, kind="outage", reasons=[cause])
+                # It began at the last verdict, a while before the silence was noticed.
+                start_s, began_at = max(self.judged.get((frame.vehicle, name), (frame.time, now)) for name in monitors)
+                if began_at < now - LATEST_NOTICE_S:
+                    start_s, began_at = frame.time, now
+                known = self._begin(frame, began_at, kind="outage", reasons=[cause], start_s=start_s)
             known.monitors = sorted({*known.monitors, *monitors})
 
     def listed(self, now: float) -> list[dict[str, Any]]:
@@ -153,8 +175,11 @@ class AlarmList:
             for entry in reversed(self.entries)
         ]
 
-
-def _why_not_judging(alarm: Alarm, age_s: float) -> str:
-    if age_s > SILENT_S or alarm.state == "starting":
-        return "silent, or starting again"
-    return (alarm.problem or "unavailable") if alarm.state == "unavailable" else ""
+    def _why_not_judging(self, alarm: Alarm, heard_at: float, now: float) -> str:
+        # A monitor that was stalled takes that for a lack of frames, for a moment.
+        was_stalled = (
+            alarm.problem == NO_FRAMES and now - self.frame_at < QUIET_S / 2 and self.frames_since < heard_at - QUIET_S
+        )
+        if now - heard_at > SILENT_S or alarm.state == "starting" or was_stalled:
+            return "silent, or starting again"
+        return (alarm.problem or "unavailable") if alarm.state == "unavailable" else ""

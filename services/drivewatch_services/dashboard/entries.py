@@ -62,13 +62,16 @@ class EntryFolder:
         folder = Path(settings.folder) if settings.folder else own
         self.folder: Path | None = None
         self.last_alive_at: float | None = None
-        """When a dashboard last used it."""
+        self.last_time_s = 0.0
+        """When a dashboard last used it, on the clock and in simulation time."""
         try:
             folder.mkdir(0o700, parents=True, exist_ok=True)
             if not settings.folder and (folder.is_symlink() or folder.stat().st_uid != os.getuid()):
                 raise PermissionError("it is another user's")
             self.folder, mark = folder, folder / "dashboard-alive"
-            self.last_alive_at = mark.stat().st_mtime if mark.exists() else None
+            with suppress(FileNotFoundError, ValueError):
+                self.last_alive_at = mark.stat().st_mtime
+                self.last_time_s = float(mark.read_text())
         except OSError as error:
             log.warning("The alarm list will not outlast a restart, since %s cannot be used: %s", folder, error)
 
@@ -91,7 +94,7 @@ class EntryFolder:
             with suppress(OSError):
                 (self.folder / f"entry-{entry.number}.json").unlink()
 
-    def mark_alive(self) -> None:
+    def mark_alive(self, time_s: float) -> None:
         if self.folder:
             with suppress(OSError):
-                (self.folder / "dashboard-alive").touch()
+                (self.folder / "dashboard-alive").write_text(str(time_s))

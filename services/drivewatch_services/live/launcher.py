@@ -7,6 +7,7 @@ import webbrowser
 from contextlib import closing
 from tempfile import TemporaryDirectory
 
+from drivewatch.errors import UserError
 from drivewatch.messages import HealthAlarm
 from drivewatch.settings import Settings
 from drivewatch_services.live.console import ConsoleReporter, shown_topics
@@ -17,6 +18,8 @@ from drivewatch_services.live.system import System
 
 def launch(settings: Settings) -> None:
     """Runs the whole system until the source ends, Ctrl-C or SIGTERM."""
+    if settings.recording.around_s and not settings.recording.path:
+        raise UserError("--around and `recording.around_s` need a recording; give --record")
     reporter, stop = ConsoleReporter(), stop_on_signals()
     with TemporaryDirectory(prefix="drivewatch-") as folder, closing(System(settings, stop)) as system:
         settings.dashboard.folder = settings.dashboard.folder or folder

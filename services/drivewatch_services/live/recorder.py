@@ -43,6 +43,8 @@ class Recorder(Node):
         self._next_file()
         self.around, self.elapsed = AroundAlarms[Message](around_s) if around_s else None, ElapsedTime()
         self.flushed = 0.0
+        self.standing: dict[tuple[Stream, str], str] = {}
+        """The run of each alarm that no `clear` has ended, by stream and monitor."""
 
     def _next_file(self) -> None:
         """Chooses the first name that is free. Earlier files stay as they are, and count towards the cap."""
@@ -75,7 +77,14 @@ class Recorder(Node):
             return
         if isinstance(message, Frame):
             self.elapsed.note(message)
-        kept = self.around.push(message, self.elapsed.seconds, isinstance(message, MonitorVerdict) and message.alarm)
+            self.standing = {
+                key: run for key, run in self.standing.items() if key[0] != message.stream or run == message.run_id
+            }
+        elif isinstance(message, MonitorVerdict) and message.alarm:
+            self.standing[message.stream, message.monitor] = message.run_id
+        elif isinstance(message, MonitorVerdict) and message.state == "clear":
+            self.standing.pop((message.stream, message.monitor), None)
+        kept = self.around.push(message, self.elapsed.seconds, bool(self.standing))
         if self.writer and (self.around.dropped or kept.begins):
             self.close()
             self._next_file()
@@ -89,7 +98,7 @@ class Recorder(Node):
             return
         if self.writer is None:
             assert isinstance(message, Frame)
-            self.writer = RecordingWriter(self.path, message.source, self.room_bytes)
+            self.writer = RecordingWriter(self.path, message.source, self.room_bytes, excerpt=self.around is not None)
         waiting, self.early_truth = [*self.early_truth, message], []
         if not all(map(self.writer.write, waiting)):
             self.problem = self.cap_message
