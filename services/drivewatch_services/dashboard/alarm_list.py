@@ -180,6 +180,7 @@ class AlarmList:
         was_stalled = (
             alarm.problem == NO_FRAMES and now - self.frame_at < QUIET_S / 2 and self.frames_since < heard_at - QUIET_S
         )
-        if now - heard_at > SILENT_S or alarm.state == "starting" or was_stalled:
+        _, judged_at = self.judged.get((alarm.vehicle, alarm.monitor), (0.0, heard_at))
+        if now - max(heard_at, judged_at) > SILENT_S or alarm.state == "starting" or was_stalled:
             return "silent, or starting again"
         return (alarm.problem or "unavailable") if alarm.state == "unavailable" else ""
