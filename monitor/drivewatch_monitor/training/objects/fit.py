@@ -24,6 +24,7 @@ from drivewatch_monitor.objects.scores import COMBINED, SCORES, SOFTMAX, Fitted
 from drivewatch_monitor.training.datasets.image import LabelledImage
 from drivewatch_monitor.training.objects import baseline_scores
 from drivewatch_monitor.training.objects.combined import fit_combined, out_of_fold
+from drivewatch_monitor.training.objects.half_precision import halved, halved_onnx
 from drivewatch_monitor.training.objects.instrumented import PLAIN, InstrumentedDetector
 from drivewatch_monitor.training.objects.tables import Table, join, select, tabulate, view_of
 
@@ -156,9 +157,11 @@ def _files(
     } - set(PLAIN)
     model = instrumented.model.cpu()
     return {
-        DETECTOR_MODEL: InstrumentedDetector(instrumented.detector, model, needed).to_onnx(images[0].load()),
+        DETECTOR_MODEL: halved_onnx(
+            InstrumentedDetector(instrumented.detector, model, needed).to_onnx(images[0].load())
+        ),
         DETECTOR_WEIGHTS: safetensors.torch.save(
-            {key: value.contiguous() for key, value in model.state_dict().items()}
+            {key: halved(value).contiguous() for key, value in model.state_dict().items()}
         ),
         SCORE_ARRAYS: arrays_to_bytes(arrays),
     }

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 from drivewatch.errors import UserError
+from drivewatch_monitor.training.objects.half_precision import round_weights
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -40,4 +41,5 @@ def optimise(
         schedule.step()
         average.update_parameters(model)
     model.load_state_dict(average.module.state_dict())
+    round_weights(model)
     return model.eval().requires_grad_(False)

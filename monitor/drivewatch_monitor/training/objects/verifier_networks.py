@@ -3,21 +3,18 @@
 import io
 import warnings
 
-import numpy as np
-import onnx
 import torch
-from onnx import helper, numpy_helper
 from torch import Tensor, nn
 
 from drivewatch.images import IMAGENET_MEAN, IMAGENET_STD
 from drivewatch.models import IMAGE_INPUT
 from drivewatch_monitor.objects.verifier import STRIDE
+from drivewatch_monitor.training.objects.half_precision import halved_onnx
 from drivewatch_monitor.training.objects.networks import mobilenet_stages
 
 WIDTH = 48
 USUAL_SIDE_PX = 24
 RARE_LOGIT = -4.0
-LEAST_HALVED_WEIGHTS = 1000
 
 
 def _standardised(images: Tensor) -> Tensor:
@@ -75,7 +72,7 @@ class ClassifierNetwork(nn.Module):
 
 
 def export(network: nn.Module, side: int, any_size: bool) -> bytes:
-    """Exports a network for one image at a time. Its weights are stored at half precision, and run at full."""
+    """Exports a network for one image at a time."""
     file, example = io.BytesIO(), torch.zeros(1, side, side, 3, dtype=torch.uint8)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
@@ -87,10 +84,4 @@ def export(network: nn.Module, side: int, any_size: bool) -> bytes:
             opset_version=17,
             dynamo=False,
         )
-    model = onnx.load_from_string(file.getvalue())
-    for weights in model.graph.initializer:
-        values, name = numpy_helper.to_array(weights), weights.name
-        if values.dtype == np.float32 and values.size >= LEAST_HALVED_WEIGHTS:
-            weights.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
-            model.graph.node.insert(0, helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT))
-    return bytes(model.SerializeToString())
+    return halved_onnx(file.getvalue())
