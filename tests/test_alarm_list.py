@@ -3,7 +3,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivewatch.messages import Frame, SceneAlarm
+from drivewatch.messages import Frame, SceneAlarm, Verdict
 from drivewatch_services.dashboard.alarm_list import AlarmList
 from drivewatch_services.dashboard.entries import EntryFolder
 
@@ -62,3 +62,12 @@ def test_an_alarm_that_ended_unseen_is_not_joined_to_the_next(defaults, tmp_path
     live.restart_dashboard()
     live.tell("alarm", 9)
     assert live.spans() == [(1, 2, True), (13, 13, False)]
+
+
+def test_a_restart_that_is_too_quick_for_silence_is_an_outage_too(defaults, tmp_path):
+    live = Live(defaults, tmp_path)
+    for sender in ("first", "first", "second"):
+        live.tell("clear")
+        live.list.note(Verdict(run_id="a", frame=live.second, time=live.second, state="clear", sender=sender), live.now)
+    live.tell("clear")
+    assert [(each.monitors, each.start_s, each.ended_at) for each in live.list.entries] == [(["scene"], 2, 4)]

@@ -61,7 +61,7 @@ def test_evaluate_takes_labelled_videos_and_scenarios(tmp_path, defaults):
     video = write_video(tmp_path / "[red]dark.mp4", decoded(dark))
     arguments = ("evaluate", video, "paper-rain", "--bundle", defaults.bundle_path)
     assert "has no label" in cli(*arguments, ok=False).stderr
-    assert "[red]dark.mp4: false alarms at 1." in cli(*arguments, "--nominal").stdout
+    assert "[red]dark.mp4: false alarm from 1." in cli(*arguments, "--nominal").stdout
 
     video.with_suffix(".csv").write_text("frame,shift\n" + "".join(f"{n},illumination\n" for n in range(20, 60)))
     scores = json.loads(cli(*arguments, "--nominal", "--json").stdout)["alarms"]

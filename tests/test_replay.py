@@ -68,6 +68,8 @@ def test_one_bad_drive_does_not_stop_the_rest_and_exports_stay_text(folder, tmp_
     assert done.returncode == 1 and "bad.mp4 is cut short, damaged or not a video" in done.stderr
     assert done.stdout.count("Frames: ") == 2
     rows = list(csv.DictReader((tmp_path / "a.csv").read_text().splitlines()))
+    assert [(row["drive"], row["state"]) for row in rows[2:]] == [("bad.mp4", "unreadable"), ("calm.mp4", "clear")]
+    del rows[2:]
     assert [(row["drive"], row["reasons"]) for row in rows] == [("'=two.mp4", "fog"), ("'=two.mp4", "illumination")]
     assert "already exists" in replay(folder, "calm.mp4", "--alarms", tmp_path / "a.csv").stderr
     assert "this command reads" in replay(folder, "calm.mp4", "--alarms", "calm.csv", "--replace").stderr

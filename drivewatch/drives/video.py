@@ -29,6 +29,8 @@ class VideoDrive(Drive):
             videos = _videos_in(container)
             if not videos or container.format.name in TEXT_FORMATS:
                 raise UserError(f"{path} holds no video")
+            if videos[0].codec_context is None:
+                raise UserError(f"{path} is damaged, or its video is in a codec that FFmpeg cannot decode")
             self.is_raw = container.format.name in RAW_STREAMS
             declared = videos[0].codec_context.framerate if self.is_raw else videos[0].average_rate
             if videos[0].codec_context.name == "mjpeg" and self.is_raw:

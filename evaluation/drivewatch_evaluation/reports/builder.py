@@ -21,9 +21,8 @@ PLOT_POINTS = 600
 def as_typed(folder: Path) -> str:
     """Returns a folder's path as it would be typed here: from the working folder, if it lies within that."""
     folder = folder.absolute()
-    if folder != Path.cwd() and folder.is_relative_to(Path.cwd()) and not folder.name.startswith("-"):
-        return str(folder.relative_to(Path.cwd()))
-    return str(folder)
+    typed = str(folder.relative_to(Path.cwd())) if Path.cwd() in folder.parents else str(folder)
+    return f"./{typed}" if typed.startswith("-") else typed
 
 
 class ReportBuilder:

@@ -15,7 +15,7 @@ SILENT_S, SAVE_EVERY_S = 1.4, 1.0
 LATEST_NOTICE_S = 2.5
 SAME_OUTAGE_S = 3.0
 """Outages of one cause with less time between them are one entry, or a slow simulator would fill the list."""
-DASHBOARD_DOWN = "the dashboard was not running"
+DASHBOARD_DOWN, SILENT = "the dashboard was not running", "silent, or starting again"
 
 
 class AlarmList:
@@ -27,6 +27,7 @@ class AlarmList:
         """By vehicle and monitor, the latest alarm message since that monitor first judged, with its time."""
         self.judged: dict[tuple[str, str], tuple[float, float]] = {}
         """Likewise, the simulation time and the clock time of the latest verdict that was `clear` or `alarm`."""
+        self.senders: dict[tuple[str, str], str] = {}
         self.latest_frames: dict[str, Frame] = {}
         self.frame_at = self.frames_since = -math.inf
         self.down_since, self.saved_at = folder.last_alive_at, now
@@ -64,7 +65,10 @@ class AlarmList:
         elif isinstance(message, Alarm) and message.frame >= 0:
             self._note_alarm(message, now)
         elif isinstance(message, MonitorVerdict) and message.state in ("alarm", "clear"):
-            self.judged[message.vehicle, message.monitor] = message.time, now
+            key, frame = (message.vehicle, message.monitor), self.latest_frames.get(message.vehicle)
+            if frame and self.senders.get(key, message.sender) != message.sender:  # a restart, however quick
+                self._keep_outage_open(frame, SILENT, [message.monitor], now)
+            self.judged[key], self.senders[key] = (message.time, now), message.sender
             self._note_verdict(message)
 
     def _note_verdict(self, verdict: MonitorVerdict) -> None:
@@ -150,23 +154,24 @@ class AlarmList:
 
     def _note_outages(self, frame: Frame, causes: dict[str, list[str]], now: float) -> None:
         """Keeps an outage open for each cause. `causes` has the monitors that do not judge because of it."""
-        latest = {
-            each.reasons[0]: each for each in self.entries if (each.kind, each.vehicle) == ("outage", frame.vehicle)
-        }
-        for cause, entry in latest.items():
-            if entry.ended_at is None and cause not in causes:
+        for entry in self._open("outage", frame.vehicle):
+            if entry.reasons[0] not in causes:
                 self._end(entry, now)
         for cause, monitors in causes.items():
-            known = latest.get(cause)
-            if known and known.ended_at and now - known.ended_at < SAME_OUTAGE_S and known.run_id == frame.run_id:
-                known.ended_at, known.times = None, known.times + 1
-            if known is None or known.ended_at is not None:
-                # It began at the last verdict, a while before the silence was noticed.
-                start_s, began_at = max(self.judged.get((frame.vehicle, name), (frame.time, now)) for name in monitors)
-                if began_at < now - LATEST_NOTICE_S:
-                    start_s, began_at = frame.time, now
-                known = self._begin(frame, began_at, kind="outage", reasons=[cause], start_s=start_s)
-            known.monitors = sorted({*known.monitors, *monitors})
+            self._keep_outage_open(frame, cause, monitors, now)
+
+    def _keep_outage_open(self, frame: Frame, cause: str, monitors: list[str], now: float) -> None:
+        alike = (each for each in reversed(self.entries) if each.kind == "outage" and each.vehicle == frame.vehicle)
+        known = next((each for each in alike if each.reasons == [cause]), None)
+        if known and known.ended_at and now - known.ended_at < SAME_OUTAGE_S and known.run_id == frame.run_id:
+            known.ended_at, known.times = None, known.times + 1
+        if known is None or known.ended_at is not None:
+            # It began at the last verdict, a while before the silence was noticed.
+            start_s, began_at = max(self.judged.get((frame.vehicle, name), (frame.time, now)) for name in monitors)
+            if began_at < now - LATEST_NOTICE_S:
+                start_s, began_at = frame.time, now
+            known = self._begin(frame, began_at, kind="outage", reasons=[cause], start_s=start_s)
+        known.monitors = sorted({*known.monitors, *monitors})
 
     def listed(self, now: float) -> list[dict[str, Any]]:
         """Returns the entries without their evidence, the newest first, each with how long it has lasted."""
@@ -182,5 +187,5 @@ class AlarmList:
         )
         _, judged_at = self.judged.get((alarm.vehicle, alarm.monitor), (0.0, heard_at))
         if now - max(heard_at, judged_at) > SILENT_S or alarm.state == "starting" or was_stalled:
-            return "silent, or starting again"
+            return SILENT
         return (alarm.problem or "unavailable") if alarm.state == "unavailable" else ""
