@@ -20,7 +20,6 @@ from drivewatch_evaluation.scoring import Case, score_case
 from drivewatch_pipeline.lockstep import LockStep, drive, monitor_specs
 from drivewatch_pipeline.sources import bundle_for, first_sample
 from drivewatch_sim.autopilot import autopilot_drive
-from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
 
 Judged = Iterator[tuple[Sample, MonitorVerdict]]
@@ -88,6 +87,8 @@ def _drive_case(settings: Settings, opened: Drive, name: str, nominal: bool, ill
 
 def scenario_case(settings: Settings, name: str, scenario: Scenario, illustrated: bool) -> Result:
     """Scores a scenario. The autopilot steers, so that the car keeps to the road even if DAVE-II is blinded."""
+    from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import
+
     observations = autopilot_drive(EmbeddedWorld(scenario, settings.camera))
     samples = (Sample(each.frame, shift=each.truth.shift) for each in observations if each.truth)
     builder = ReportBuilder(name, load_bundle(settings.bundle_path), settings.bundle_path, illustrated)

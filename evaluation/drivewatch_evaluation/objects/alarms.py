@@ -17,7 +17,6 @@ from drivewatch_monitor.objects.following import matters
 from drivewatch_monitor.objects.tracks import Tracker
 from drivewatch_pipeline.lockstep import LockStep, monitor_specs
 from drivewatch_sim.autopilot import autopilot_drive
-from drivewatch_sim.embedded.world import EmbeddedWorld
 from drivewatch_sim.scenario import Scenario
 
 LOST_FOR_S = 1.0
@@ -52,6 +51,8 @@ class ObjectAlarms(BaseModel):
 
 def object_case(settings: Settings, scenario: Scenario) -> ObjectAlarms:
     """Drives a scenario by the autopilot, and scores the object checker in it."""
+    from drivewatch_sim.embedded.world import EmbeddedWorld  # highway-env takes a second to import
+
     runner = LockStep(monitor_specs(settings, [SCENE_MONITOR, OBJECT_MONITOR]))
     passes = (
         (verdict, each.truth.boxes or [])
