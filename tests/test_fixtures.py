@@ -9,10 +9,12 @@ import pytest
 
 from drivewatch.bundle import load_bundle
 from drivewatch.drives import open_drive
+from drivewatch.images import decode
 from drivewatch.object_bundle import load_objects
 from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
 from drivewatch_evaluation.objects.scoring import Scorer
+from drivewatch_monitor.api import BoxMonitor
 from drivewatch_monitor.steering.monitor import SteeringMonitor
 from support import ROOT, cli, shades
 
@@ -65,3 +67,13 @@ def test_a_bundle_of_format_3_gives_the_steering_verdicts_that_it_gave(tmp_path)
         steering = {"requested_steering": sample.steering, "applied_steering": sample.steering}
         channels = monitor.assess(sample.frame.model_copy(update=steering)).channels
         assert {name: -math.log(each.p_value) for name, each in channels.items()} == pytest.approx(surprises, abs=0.1)
+
+
+def test_an_object_checker_of_format_2_opens_whole_and_gives_the_support_that_it_gave(tmp_path):
+    """Most of its weights are zero, to keep the archive small."""
+    with tarfile.open(FORMAT_1.with_name("objects-format-2") / "bundle.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    image = decode(next(open_drive(FORMAT_1 / "run.mcap").samples()).frame.jpeg)
+    assert len(Scorer(load_objects(tmp_path), [], load_settings().objects).instrumented.detect(image)["logits"])
+    (box,) = BoxMonitor(tmp_path, channels="bgr").judge(image, [("car", 0.9, 40, 30, 80, 60)]).boxes
+    assert box.support == pytest.approx(0.01583, rel=0.01)

@@ -19,15 +19,17 @@ from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
 from drivewatch_evaluation.objects.alarms import score_object_alarms
 from drivewatch_evaluation.objects.evaluate import evaluate_objects
+from drivewatch_evaluation.objects.fit_track_score import examples_in, passes_of
 from drivewatch_monitor.objects.boxes import as_array, iou
 from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_monitor.objects.following import Follower, Pass
 from drivewatch_monitor.objects.image_check import Checked
 from drivewatch_monitor.objects.lost import LostObject, LostObjects
 from drivewatch_monitor.objects.scores import SCORES
-from drivewatch_monitor.objects.track_score import signs_among, signs_of, track_score
+from drivewatch_monitor.objects.track_score import WEIGHTS, signs_among, signs_of, track_score
 from drivewatch_monitor.objects.tracks import Tracker
 from drivewatch_pipeline.lockstep import LockStep, monitor_specs
+from drivewatch_sim.scenario import Scenario
 from support import Subscriber, cli, eventually, observe
 
 LOST = {"traffic": 0, "lead_car": True, "episodes": [{"start_s": 5, "end_s": 7, "set": {"camouflage": 1.0}}]}
@@ -262,3 +264,12 @@ def test_a_score_that_the_users_detector_cannot_support_is_refused_with_the_reas
     with pytest.raises(UserError, match="no dropout layers"):
         checker_for(load_settings(bundle=tmp_path / "b", objects={"score": "entropy"}))
     assert checked(load_settings(bundle=tmp_path / "b"), observe(seconds=0.01))[0][0].state == "starting"
+
+
+def test_the_track_score_is_learnt_from_the_signs_that_a_drive_weighs(defaults):
+    episodes = [{"start_s": 1, "set": {"camouflage": 1.0}}]
+    scenario = Scenario.model_validate({"traffic": 0, "lead_car": True, "seconds": 1.8, "episodes": episodes})
+    examples = list(examples_in(passes_of(defaults, scenario, reckless=False), defaults))
+    weights = json.loads(WEIGHTS.read_text())
+    assert {("real", True), ("lost", True)} <= {(question, answer) for question, _, answer in examples}
+    assert all({"bias", *signs} == weights[question].keys() for question, signs, _ in examples)
