@@ -8,6 +8,9 @@ import numpy as np
 
 from drivewatch.images import Image, check_size, decode
 
+SPEED_FRESH_S = 2.0
+"""How long a speed message counts as the vehicle's speed."""
+
 ENCODINGS: dict[str, tuple[int, int | None]] = {
     "bgr8": (3, None),
     "8uc3": (3, None),

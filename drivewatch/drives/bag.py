@@ -13,7 +13,7 @@ from drivewatch.drives.labels import Row, labelled, read_labels
 from drivewatch.drives.paths import labels_path
 from drivewatch.errors import UserError
 from drivewatch.messages import DEFAULT_CAMERA
-from drivewatch.sensor_messages import image_of, speed_of
+from drivewatch.sensor_messages import SPEED_FRESH_S, image_of, speed_of
 
 IMAGE_KINDS = ("Image", "RawImage", "CompressedImage")
 SPEED_KINDS = (
@@ -29,7 +29,6 @@ NOT_MEASURED = {
     *("angular", "engine", "fan", "motor", "rpm", "steering", "wind", "yaw", "kmh", "kmph", "kph", "mph"),
 }
 """Words in topics that have something other than the vehicle's own speed in metres a second."""
-SPEED_FRESH_S = 2.0
 
 
 def _is_plain_speed(topic: str) -> bool:

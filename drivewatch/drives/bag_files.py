@@ -148,10 +148,12 @@ class McapBag:
             return _from_json
         if encoding in ("cdr", "ros1"):
             package, _, name = schema.name.replace("/msg/", "/").partition("/")
-            kind, store = f"{package}/msg/{name}", get_typestore(Stores.ROS2_HUMBLE)
+            kind = f"{package}/msg/{name}"
             if schema.encoding in ("ros1msg", "ros2msg") and schema.data:
                 store = get_typestore(Stores.EMPTY)
                 store.register(get_types_from_msg(schema.data.decode(), kind))
+            else:
+                store = get_typestore(Stores.ROS2_HUMBLE)
             return partial(store.deserialize_cdr if encoding == "cdr" else store.deserialize_ros1, typename=kind)
         if decoder := DecoderFactory().decoder_for(encoding, schema):
             return decoder

@@ -85,7 +85,7 @@ def camera_folders(folder: Path, depth: int = 2) -> dict[str, Path]:
             cameras[each.name] = data[0]
         elif depth > 1:
             cameras |= {f"{each.name}/{name}": inner for name, inner in camera_folders(each, depth - 1).items()}
-    if not subfolders or len(cameras) < others:
+    if len(cameras) < others:
         return {}
     if cameras and not any(map(is_colour, cameras)):  # the photographs are in a folder of some other name
         cameras |= {each.name: each for each in subfolders if files_in(each, IMAGE_SUFFIXES)}
@@ -98,9 +98,9 @@ def files_read_for(drive: Path) -> list[Path]:
     """Returns the drive, and every file that is or would be read as a part of it, apart from its images."""
     if not drive.is_dir():
         return [drive, labels_path(drive)] if drive.exists() else [drive]
-    records = [*drive.glob("*.json"), *(file for name in ROUTE_FOLDERS for file in (drive / name).glob("*.json"))]
-    if not (is_tub(drive) or camera_folders(drive)):
-        records = []
+    records = []
+    if is_tub(drive) or camera_folders(drive):
+        records = [*drive.glob("*.json"), *(file for name in ROUTE_FOLDERS for file in (drive / name).glob("*.json"))]
     return [drive, labels_path(drive), udacity_log(drive) or drive / UDACITY_LOG, *records]
 
 

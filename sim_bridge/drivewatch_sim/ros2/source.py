@@ -11,7 +11,7 @@ from cyclonedds.util import duration
 
 from drivewatch.images import encode
 from drivewatch.messages import Frame, Stream
-from drivewatch.sensor_messages import image_of, speed_of
+from drivewatch.sensor_messages import SPEED_FRESH_S, image_of, speed_of
 from drivewatch.settings import Settings
 from drivewatch_sim.ros2.participant import Participant, type_name
 from drivewatch_sim.ros2.topic_choice import camera_patterns, candidates, speed_patterns
@@ -21,7 +21,6 @@ from drivewatch_sim.simulator import Control, NoFrame, Observation, Simulator
 log = logging.getLogger(__name__)
 IMAGE_WAIT_S = 0.05
 DISCOVERY_EVERY_S = 0.5
-SPEED_FRESH_S = 2.0
 _UNREAD = SampleState.NotRead | ViewState.Any | InstanceState.Any
 
 
