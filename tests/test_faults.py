@@ -12,13 +12,14 @@ import time
 from contextlib import closing
 
 import msgpack
+import numpy as np
 import psutil
 import pytest
 import zmq
 
 from drivewatch.bus import Bus
 from drivewatch.images import decode, encode
-from drivewatch.messages import Frame, Steering
+from drivewatch.messages import Frame, HealthAlarm, Heartbeat, Steering
 from drivewatch.recording import Recording
 from drivewatch.settings import load_settings
 from drivewatch.topics import COMMAND, FRAME, STEERING
@@ -27,6 +28,9 @@ from drivewatch_evaluation.text import as_text
 from drivewatch_services.bench import compare
 from drivewatch_services.bench.faults import inject_fault
 from drivewatch_services.bench.harness import bench_harness
+from drivewatch_services.live.runner import GIVE_UP_S
+from drivewatch_services.live.starvation import StarvationClock
+from drivewatch_services.live.system import HUNG_S
 from support import PATIENCE_S, Subscriber, alive, cli, eventually, shades
 
 STEERING_PATH = ("controller", "scene-monitor", "supervisor", "proxy")
@@ -54,7 +58,7 @@ serve(NodeSpec("controller", Hanging, timeout_s=0.3), settings, threading.Event(
 BYSTANDERS = ("gateway", "health", "dashboard", "steering-monitor", "object-checker", "recorder")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="class")
 def harness(tmp_path_factory):
     recording = {"path": tmp_path_factory.mktemp("faults") / "run.mcap"}
     # A generous timeout, so that a busy test machine does not brake the car by itself.
@@ -64,21 +68,45 @@ def harness(tmp_path_factory):
         yield harness
 
 
-@pytest.mark.parametrize(
-    ("service", "number"),
-    [(name, signal.SIGKILL) for name in (*STEERING_PATH, *BYSTANDERS, "bridge")]
-    + [(name, signal.SIGSTOP) for name in ("controller", "gateway", "recorder")]
-    + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
-)
-def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(harness, service, number):
-    child = harness.system.children[service]
-    child.back_off_s, child.started = 3, time.monotonic()  # as after recent failures: long enough to be missed
-    fault = inject_fault(harness, service, number)
-    assert fault.driving_again_s is not None and fault.reported_s is not None, fault
-    if service in STEERING_PATH:
-        assert fault.braking_s is not None and not fault.drove_on, fault
-    elif service != "bridge":
-        assert fault.drove_on, fault
+def is_checkers_heartbeat(message):
+    return isinstance(message, Heartbeat) and message.service == "object-checker"
+
+
+class TestOneRunningSystem:
+    """In a class, so that the system ends with these tests and takes no cores from later ones."""
+
+    @pytest.mark.parametrize(
+        ("service", "number"),
+        [(name, signal.SIGKILL) for name in (*STEERING_PATH, *BYSTANDERS, "bridge")]
+        + [(name, signal.SIGSTOP) for name in ("controller", "gateway", "recorder")]
+        + [(name, signal.SIGSTOP) for name in ("scene-monitor", "supervisor", "proxy")],
+    )
+    def test_a_lost_service_is_restarted_and_brakes_the_car_only_if_it_matters(self, harness, service, number):
+        child = harness.system.children[service]
+        child.back_off_s, child.started = 3, time.monotonic()  # as after recent failures: long enough to be missed
+        fault = inject_fault(harness, service, number)
+        assert fault.driving_again_s is not None and fault.reported_s is not None, fault
+        if service in STEERING_PATH:
+            assert fault.braking_s is not None and not fault.drove_on, fault
+        elif service != "bridge":
+            assert fault.drove_on, fault
+
+    def test_a_service_that_waits_for_a_core_is_reported_and_not_restarted(self, harness):
+        child, core = harness.system.children["object-checker"], {min(os.sched_getaffinity(0))}
+        harness.watch(PATIENCE_S, until=is_checkers_heartbeat)
+        starved, rival = child.popen, subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        try:
+            os.sched_setaffinity(rival.pid, core)
+            os.sched_setaffinity(starved.pid, core)
+            os.sched_setscheduler(starved.pid, os.SCHED_IDLE, os.sched_param(0))
+            on_bus, at_gateway = harness.watch(GIVE_UP_S + child.spec.timeout_s + 3)
+        finally:
+            rival.kill()
+            rival.wait()
+        beats = [when for when, message in on_bus if is_checkers_heartbeat(message)]
+        assert max(np.diff([on_bus[0][0], *beats, on_bus[-1][0]])) > HUNG_S + child.spec.timeout_s, "it was not starved"
+        assert child.popen is starved and starved.poll() is None
+        assert any("object-checker" in m.stale for _, m in at_gateway if isinstance(m, HealthAlarm))
 
 
 def huge_jpeg():
@@ -93,7 +121,7 @@ def test_a_tiny_image_that_declares_a_huge_size_is_refused():
         decode(huge_jpeg())
 
 
-def test_junk_is_counted_and_dropped_and_stalled_readers_delay_nobody(start, config):
+def test_junk_is_counted_and_dropped_and_ends_no_service(start, config):
     bus, context = load_settings(config).bus, zmq.Context.instance()
     run = start("up", "--config", config, "--scenario", "nominal")
     services = run.services()
@@ -101,12 +129,8 @@ def test_junk_is_counted_and_dropped_and_stalled_readers_delay_nobody(start, con
         Subscriber(bus.subscribe, "service.") as beats,
         Subscriber(bus.gateway) as outside,
         context.socket(zmq.XPUB) as junk,
-        context.socket(zmq.SUB) as stalled,
     ):
-        junk.linger = stalled.linger = 0
-        stalled.rcvhwm = 1
-        stalled.subscribe("")
-        stalled.connect(bus.subscribe)
+        junk.linger = 0
         junk.connect(bus.publish)
         while junk.recv() != b"\x01control.steering":
             pass
@@ -133,8 +157,23 @@ def test_junk_is_counted_and_dropped_and_stalled_readers_delay_nobody(start, con
         for address in (bus.gateway, bus.subscribe):
             subprocess.run([sys.executable, "-c", HUGE_SUBSCRIPTION, address], check=True)
         eventually(lambda: outside.next("ood.verdict", state="clear")["time"] > verdict["time"] + 4)
+    assert run.services() == services
+
+
+def test_a_stalled_reader_delays_nobody_and_costs_bounded_memory(start, config):
+    # On a busy machine the two background services stall at times of their own, and fill further queues.
+    config.write_text(config.read_text().replace("[bus]", 'enabled = false\n[objects]\nrun = "never"\n[bus]'))
+    bus = load_settings(config).bus
+    run = start("up", "--config", config, "--scenario", "nominal")
+    services = run.services()
+    with Subscriber(bus.gateway) as outside, zmq.Context.instance().socket(zmq.SUB) as stalled:
+        stalled.linger, stalled.rcvhwm = 0, 1
+        stalled.subscribe("")
+        stalled.connect(bus.subscribe)
+        began = outside.next("ood.verdict", state="clear")["time"]
+        eventually(lambda: outside.next("ood.verdict", state="clear")["time"] > began + 4)
         memory = services["proxy"].memory_info().rss
-        eventually(lambda: outside.next("ood.verdict", state="clear")["time"] > verdict["time"] + 10)
+        eventually(lambda: outside.next("ood.verdict", state="clear")["time"] > began + 10)
         assert services["proxy"].memory_info().rss - memory < 3e6, "six seconds of frames are 7 MB"
     assert run.services() == services
 
@@ -168,6 +207,23 @@ def test_a_service_run_by_itself_ends_when_it_hangs_and_not_when_it_was_paused(s
     assert hung.returncode == 1 and "hung for 8 s in step" in hung.stderr
     time.sleep(1)
     cli("check", "supervisor", "--config", config)
+
+
+@pytest.mark.parametrize("work", ["time.sleep(1000)", "while True: pass", "os.kill(os.getpid(), signal.SIGSTOP)"])
+def test_the_time_of_a_process_that_sleeps_spins_or_is_stopped_counts_towards_a_hang(work):
+    code = f"import os, signal, time\nprint(flush=True)\n{work}"
+    with subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE) as hung:
+        try:
+            hung.stdout.readline()
+            clock, began, excused_s = StarvationClock(hung.pid), time.monotonic(), []
+
+            def charged_s():
+                excused_s.append(clock.lap_s())
+                return time.monotonic() - began - sum(excused_s)
+
+            eventually(lambda: charged_s() > 0.7)
+        finally:
+            hung.kill()
 
 
 def test_an_oversized_message_is_counted_by_its_sender_and_costs_no_other(start, config):

@@ -19,12 +19,13 @@ from drivewatch.topics import HEARTBEAT
 from drivewatch_pipeline.table import BRIDGE
 from drivewatch_services.live.child import GRACE_S, READY
 from drivewatch_services.live.services import PROXY, RECORDER, enabled_services
+from drivewatch_services.live.starvation import StarvationClock
 
 log = logging.getLogger(__name__)
 READY_WITHIN_S = 60.0
 FIRST_BACK_OFF_S, LONGEST_BACK_OFF_S = 0.5, 16.0
 HUNG_S = 4.0
-"""The silence after which a service counts as hung, beyond the time that it may spend on one frame."""
+"""The silence after which a service counts as hung, beyond its time for one frame and its waits for a core."""
 DRAIN_S = 0.3
 POLL_S = 0.11
 
@@ -50,6 +51,7 @@ class Child:
         self.popen = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, process_group=0
         )
+        self.starvation = StarvationClock(self.popen.pid)
         self.listener = threading.Thread(target=self._exchange_lines, args=(self.popen,), daemon=True)
         self.listener.start()
 
@@ -77,6 +79,12 @@ class Child:
         self.listener.join(1)
         return self.error or (f"killed by signal {-status}" if status < 0 else f"ended with status {status}")
 
+    def silent_s(self) -> float:
+        """Returns the time since it was started or last heard, without the time that it waited for a core."""
+        now = time.monotonic()
+        self.heard = min(now, self.heard + self.starvation.lap_s())
+        return now - self.heard
+
     def kill_as_hung(self) -> None:
         self.error = "it stopped answering"
         self.popen.kill()
@@ -94,7 +102,7 @@ class Child:
             log.error("%s: %s; restarting in %g s", self.spec.name, reason, self.back_off_s)
             self.restart_at = now + self.back_off_s
             self.back_off_s = min(2 * self.back_off_s, LONGEST_BACK_OFF_S)
-        elif self.ready_s is None and now - self.started > READY_WITHIN_S:
+        elif self.ready_s is None and self.silent_s() > READY_WITHIN_S:
             self.kill_as_hung()
 
 
@@ -124,7 +132,7 @@ class System:
             for child in waiting:
                 if (reason := child.exit_reason()) and child.ready_s is None:
                     raise UserError(f"{child.spec.name}: {reason}")
-                if time.monotonic() - child.started > READY_WITHIN_S:
+                if child.silent_s() > READY_WITHIN_S:
                     raise UserError(f"{child.spec.name} was not ready within {READY_WITHIN_S:g} s")
             time.sleep(0.01)
 
@@ -154,12 +162,12 @@ class System:
         for beat in messages:
             if isinstance(beat, Heartbeat) and beat.service in self.children:
                 proxy.heard = self.children[beat.service].heard = now
-        if proxy.working and now - before < 1 and now - proxy.heard > HUNG_S - 1:
+        if proxy.working and now - before < 1 and proxy.silent_s() > HUNG_S - 1:
             proxy.kill_as_hung()
         for name, child in self.children.items():
             if now - before >= 1 or not proxy.working:  # the silence is this process's own, or the proxy's
                 child.heard = now
-            elif child.working and child is not proxy and now - child.heard > HUNG_S + child.spec.timeout_s:
+            elif child.working and child is not proxy and child.silent_s() > HUNG_S + child.spec.timeout_s:
                 child.kill_as_hung()
             if name != BRIDGE or child.restart_at or (child.popen.returncode or 0) < 0:
                 child.keep_alive()
