@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from drivewatch.drives import Sample
 from drivewatch.errors import UserError
+from drivewatch.messages import Detection
 from drivewatch.object_bundle import FILES, ObjectBundle, load_objects, save_objects
 from drivewatch.settings import load_settings
 from drivewatch_evaluation.objects.evaluate import evaluate_boxes
@@ -121,6 +122,14 @@ def test_what_cannot_be_checked_is_not_clear(defaults, drive, shape, boxes, caus
     image = np.full((*shape, 3), (9, 0, 200), np.uint8) if shape else decoded(drive[:1])[0]
     verdict = BoxMonitor(defaults.bundle_path, channels="bgr").judge(image, boxes)
     assert verdict.state == "unavailable" and cause in verdict.problem
+
+
+@pytest.mark.parametrize(("least_support", "believed"), [(0, True), (1, False)])
+def test_a_box_hides_a_miss_within_it_just_if_the_stated_threshold_believes_the_box(drive, least_support, believed):
+    check = checker_for(load_settings(objects={"least_support": least_support})).models
+    everything = Detection(label="car", confidence=1, left=0, top=0, right=640, bottom=360)
+    checked = check.of_given(decoded(drive)[-1], [everything])
+    assert checked.boxes[0].no_object != believed and bool(checked.misses) != believed
 
 
 def test_a_stored_bundle_without_a_verifier_checks_boxes_by_its_detector(defaults, drive, tmp_path):

@@ -113,7 +113,9 @@ def flag_rate(checker: list[Rated], rival: list[Rated], in_force: float | None =
 
 def flag_rates(images: list[dict[Kind, tuple[Rated, Rated]]], check: ImageCheck | None) -> dict[Kind, FlagRate]:
     """Takes the checker's and the rival's ratings of each image, by kind of error, and the second opinion if any."""
-    in_force = {"undetected": check.miss_confidence, "on_no_object": 1 - check.least_support} if check else {}
+    in_force = (
+        {"undetected": check.opinion.miss_confidence, "on_no_object": 1 - check.opinion.least_support} if check else {}
+    )
     return {
         kind: flag_rate([each[kind][0] for each in images], [each[kind][1] for each in images], in_force.get(kind))
         for kind in images[0]

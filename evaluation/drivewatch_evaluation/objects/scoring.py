@@ -50,11 +50,11 @@ class Scorer:
         detector, arrays = objects.manifest.detector, arrays_from_bytes(objects.files[SCORE_ARRAYS])
         model = restore(detector.architecture, safetensors.torch.load(objects.files[DETECTOR_WEIGHTS]))
         self.instrumented, self.names = InstrumentedDetector(detector, model.to(device())), names
-        self.detector = OnnxDetector(detector, objects.files[DETECTOR_MODEL])
+        self.check = ImageCheck(objects, settings) if objects.manifest.verifier else None
+        self.detector = self.check.detector if self.check else OnnxDetector(detector, objects.files[DETECTOR_MODEL])
         """The model that runs in a drive. Its torch twin gives only the gradients that two scores need."""
         self.fitted = {(task, name): fitted_part(arrays, task, name) for task in TASKS for name in names}
         self.least_height = settings.least_height
-        self.check = ImageCheck(objects, settings) if objects.manifest.verifier else None
 
     def novelty(self, view: View, output: DetectorOutput, task: Task, name: str) -> Array:
         """Returns the named score for each of a task's subjects in the detector's output."""

@@ -37,11 +37,8 @@ class ImageCheck:
         self.detector = OnnxDetector(spec, objects.files[DETECTOR_MODEL], device)
         self.has_verifier = objects.manifest.verifier is not None
         self.opinion: SecondOpinion = (
-            Verifier(objects, settings.least_height, device) if self.has_verifier else DetectorsOpinion(self.detector)
+            Verifier(objects, settings, device) if self.has_verifier else DetectorsOpinion(self.detector, settings)
         )
-        stated_support, stated_miss = settings.least_support, settings.miss_confidence
-        self.least_support = self.opinion.least_support if stated_support is None else stated_support
-        self.miss_confidence = self.opinion.miss_confidence if stated_miss is None else stated_miss
         self.names, self.unjudged = list(spec.classes), set[str]()
         self.known = {
             alias.lower()
@@ -85,8 +82,8 @@ class ImageCheck:
         supports, proposals = self.opinion(image, boxes, others, hints)
         for box, support in zip(boxes, supports, strict=True):
             box.support = support
-            box.no_object = support < self.least_support and box.bottom - box.top >= self.settings.least_height * len(
-                image
-            )
+            is_tall = box.bottom - box.top >= self.settings.least_height * len(image)
+            box.no_object = is_tall and support < self.opinion.least_support
             box.flagged |= box.no_object
-        return Checked(boxes, [each for each in proposals if each.doubt >= self.miss_confidence], proposals)
+        misses = [each for each in proposals if each.doubt >= self.opinion.miss_confidence]
+        return Checked(boxes, misses, proposals)

@@ -10,6 +10,7 @@ from drivewatch.images import Image
 from drivewatch.manifest import Device
 from drivewatch.messages import Box, Detection, MissedBox
 from drivewatch.object_bundle import CLASSIFIER_MODEL, PROPOSER_MODEL, UNSCORED, ObjectBundle
+from drivewatch.settings import ObjectSettings
 from drivewatch_monitor.objects.boxes import as_array, covered, iou, named_edges, sides
 from drivewatch_monitor.objects.detector import ObjectDetector
 from drivewatch_monitor.objects.verifier import SAME_OBJECT_IOU, Classifier, Proposer, log_odds, support_of
@@ -18,6 +19,7 @@ MOST_CHECKED_BOXES, MOST_CHECKED_CANDIDATES = 12, 6
 """The classifier's looks in one pass, which bound its time."""
 LEAST_CHECKED_CANDIDATE = 0.15
 INSIDE_SHARE, DETECTORS_INSIDE_SHARE = 0.85, 0.6
+DETECTORS_THRESHOLDS = (0.031, 0.5)
 LEAST_OPINION = 0.05
 """A detector overlooks some objects, so as a second opinion its silence weighs no more than this confidence."""
 
@@ -40,6 +42,14 @@ class SecondOpinion(Protocol):
         ...
 
 
+def _thresholds(settings: ObjectSettings, least_support: float, miss_confidence: float) -> tuple[float, float]:
+    """Returns these two thresholds, or in the place of either the one that the settings state."""
+    return (
+        least_support if settings.least_support is None else settings.least_support,
+        miss_confidence if settings.miss_confidence is None else settings.miss_confidence,
+    )
+
+
 def _lacking(places: Array, given: Sequence[Box], covers: Array, inside_share: float) -> Array:
     """Returns which places have no box on them, of whatever class, and are no part of one of the `covers`."""
     apart = iou(places, as_array(given)).max(1, initial=0) < SAME_OBJECT_IOU
@@ -56,11 +66,11 @@ def _proposals(labels: Sequence[str], places: Array, supports: Array) -> list[Mi
 class Verifier:
     """The second opinion of a bundle's verifier. It gives no weight to the checked detector's own confidence."""
 
-    def __init__(self, objects: ObjectBundle, least_height: float, device: Device = "cpu") -> None:
+    def __init__(self, objects: ObjectBundle, settings: ObjectSettings, device: Device = "cpu") -> None:
         spec, fitted = objects.manifest.detector, objects.manifest.verifier
         assert fitted
-        self.least_support, self.miss_confidence = fitted.least_support, fitted.miss_confidence
-        self.names, self.least_height = list(spec.classes), least_height
+        self.least_support, self.miss_confidence = _thresholds(settings, fitted.least_support, fitted.miss_confidence)
+        self.names, self.least_height = list(spec.classes), settings.least_height
         self.scored = np.array([bool(names) for names in spec.classes.values()])
         self.proposer = Proposer(spec, objects.files[PROPOSER_MODEL], device)
         self.classifier = Classifier(objects.files[CLASSIFIER_MODEL], device)
@@ -91,10 +101,9 @@ class Verifier:
 class DetectorsOpinion:
     """The second opinion of a bundle without a verifier. Support is the product of both detectors' confidence."""
 
-    least_support, miss_confidence = 0.031, 0.5
-
-    def __init__(self, detector: ObjectDetector) -> None:
+    def __init__(self, detector: ObjectDetector, settings: ObjectSettings) -> None:
         self.detector = detector
+        self.least_support, self.miss_confidence = _thresholds(settings, *DETECTORS_THRESHOLDS)
 
     def __call__(
         self, image: Image, boxes: Sequence[Detection], others: Sequence[Box], hints: Sequence[MissedBox]
