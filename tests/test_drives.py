@@ -77,6 +77,7 @@ def test_labels_read_alike_however_they_were_saved(tmp_path, text):
         (b"Friday\nframe,steering\n0,0.5\n", "must name the columns"),
         (b"frame,steering\n0,0,5\n", "line 2: more cells than columns"),
         (b"frame,steering\n0,left\n", "line 2: 'steering'"),
+        (b"frame,steering\n0,0.4\n1,-12.5\n", "line 3: steering is a share of full lock"),
         (b"frame,steering\n0,nan\n", "line 2: 'steering'"),
         (b"frame,steering\n0,0\n0,1\n", "line 3: frame 0 appears twice"),
         (b"frame,steering\n1,0\n2,0\n3,0\n", "frames count from 0"),

@@ -15,7 +15,7 @@ from drivewatch.images import encode
 from drivewatch_monitor.training.datasets.image import LabelledImage, parse_classes
 from drivewatch_monitor.training.datasets.labels import Labels
 from drivewatch_monitor.training.datasets.sets import read_labelled, split_blocks
-from drivewatch_monitor.training.datasets.yolo import refuse_undeclared_poses
+from drivewatch_monitor.training.datasets.yolo import refuse_corners, refuse_undeclared_poses
 from support import SHARED
 
 KITTI = "Car 0.00 0 -1.5 10.00 5.00 50.00 25.00 1.5 1.6 3.7 0.1 1.7 28.2 -1.5\n"
@@ -241,3 +241,18 @@ def test_a_split_list_and_cvats_folder_of_images_stand_for_their_images(tmp_path
     (tmp_path / "yolo" / "val.txt").write_text("images/val/b.jpg")
     with pytest.raises(UserError, match="lists 1 images, and 0"):
         read_labelled([tmp_path / "yolo" / "val.txt"], [])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.1, 0.4, 0.9]))
+def test_yolo_rows_of_corners_are_refused_and_those_of_centres_are_not(seed, largest):
+    rng = np.random.default_rng(seed)
+    sizes = rng.uniform(0.8 * largest, largest, (40, 2))
+    corners = rng.uniform(0, 1 - sizes)
+
+    def labels(*columns):
+        rows = np.column_stack([np.zeros(40), *columns]).tolist()
+        return [Labels(Path("a"), [], [], yolo_rows=dict(enumerate(rows)))]
+
+    refuse_corners(labels(corners + sizes / 2, sizes))
+    with pytest.raises(UserError, match="left, top, right and bottom"):
+        refuse_corners(labels(corners, corners + sizes))

@@ -15,6 +15,8 @@ from drivewatch.messages import Frame
 FACTOR_PREFIX = "factor_"
 COLUMNS = ("steering", "speed_mps", "shift")
 SEARCHED_ROWS = 10
+MOST_STEERING = 1.5
+"""A network's unclipped output may pass full lock a little. Degrees and percentages pass it by far."""
 _BLANK = ' ,;"\t\r\n\ufffd'
 
 
@@ -89,6 +91,11 @@ def _parse_rows(path: Path, lines: list[str]) -> dict[int, Row]:
             row = Row.model_validate({"shift": "" if "shift" in header else None, **given, "factors": factors})
         except ValidationError as error:
             raise UserError(f"{where}: {explain(error)}") from error
+        if abs(row.steering or 0.0) > MOST_STEERING:
+            raise UserError(
+                f"{where}: steering is a share of full lock, from -1 to 1, and not {row.steering:g}. "
+                "Divide an angle by that of full lock, or rename the column to have it ignored"
+            )
         if rows.setdefault(row.frame, row) is not row:
             raise UserError(f"{where}: frame {row.frame} appears twice")
     return rows

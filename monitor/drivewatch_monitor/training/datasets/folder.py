@@ -20,7 +20,13 @@ from drivewatch_monitor.training.datasets.json_labels import read_json
 from drivewatch_monitor.training.datasets.labels import Labels
 from drivewatch_monitor.training.datasets.text_labels import read_text
 from drivewatch_monitor.training.datasets.xml_labels import read_xml
-from drivewatch_monitor.training.datasets.yolo import NAME_LISTS, YoloSet, refuse_undeclared_poses, split_folders
+from drivewatch_monitor.training.datasets.yolo import (
+    NAME_LISTS,
+    YoloSet,
+    refuse_corners,
+    refuse_undeclared_poses,
+    split_folders,
+)
 
 READERS = {".xml": read_xml, ".json": read_json, ".txt": read_text}
 NAMED_IN_A_NOTE = 10
@@ -44,6 +50,7 @@ def read_folder(path: Path, notes: list[str]) -> list[LabelledImage]:
     yolo_set = cache(lambda folder: YoloSet.nearest(folder, root, description))
     in_yolo = [labels for labels in matched.values() if labels.yolo_rows]
     refuse_undeclared_poses([labels for labels in in_yolo if not yolo_set(labels.file.parent).keypoint_values])
+    refuse_corners(in_yolo)
     images, outside = [], 0
     for image_file in natsorted([*matched, *empty], alg=ns.PATH | ns.IGNORECASE):
         labels = matched.get(image_file) or Labels(image_file, [], [])

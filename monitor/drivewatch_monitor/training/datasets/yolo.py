@@ -16,6 +16,7 @@ NAME_LISTS = ("classes.txt", "obj.names")
 SPLITS = ("train", "val", "test")
 SLACK = 0.1
 """Tools write boxes that reach a little past the image's edge. Pixels reach much further."""
+LEAST_TELLING_ROWS = 3
 POSE_REMEDY = "for pose labels, state `kpt_shape` in data.yaml"
 
 
@@ -133,3 +134,18 @@ def _fits_pose(values: list[float]) -> bool:
         if len(rest) % step == 0 and all(abs(a - x) <= width and abs(b - y) <= height for a, b in points):
             return inside_image and not like_corner
     return False
+
+
+def refuse_corners(files: list[Labels]) -> None:
+    """Raises if the rows of boxes all fit two corners, and as centres and sizes would reach out of their images."""
+    rows = [(labels.file, values[1:]) for labels in files for values in labels.yolo_rows.values() if len(values) == 5]
+    if len(rows) < LEAST_TELLING_ROWS or not all(
+        0 <= left < right <= 1 and 0 <= top < bottom <= 1 for _, (left, top, right, bottom) in rows
+    ):
+        return
+    for file, (x, y, width, height) in rows:
+        if max(width / 2 - min(x, 1 - x), height / 2 - min(y, 1 - y)) > SLACK / 5:
+            raise UserError(
+                f"{file}: the rows look like left, top, right and bottom. Convert them to a YOLO label, "
+                "which is a class number, a centre and a size"
+            )
