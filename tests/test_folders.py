@@ -211,3 +211,15 @@ def test_a_folder_of_drives_of_any_kind_stands_for_all_of_them(tmp_path):
     assert "images-1: passed over other.mp4" in passed_over([tmp_path])[0]
     with pytest.raises(UserError, match="holds 5 drives"):
         open_drive(tmp_path)
+
+
+def test_a_camera_of_any_name_is_chosen_among_subfolders_and_videos(tmp_path):
+    lay_out(tmp_path, "monday/Hood/{}.jpg", "monday/bumper/{}.jpg", "monday/route/rgb/{}.jpg", "other/lap/{}.jpg")
+    (tmp_path / "friday").mkdir()
+    for name in ("hood", "bumper"):
+        write_video(tmp_path / "friday" / f"{name}.mp4", shades(3))
+    found = {str(path.relative_to(tmp_path)) for path in drive_paths([tmp_path], "hood")}
+    assert found == {"monday/Hood", "monday/route", "other/lap", "friday/hood.mp4"}
+    assert open_drive(tmp_path / "friday", camera="bumper").path.name == "bumper.mp4"
+    named = sorted((tmp_path / "friday").iterdir())
+    assert drive_paths(named, "hood") == named, "a drive that is named is never left out"

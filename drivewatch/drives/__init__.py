@@ -68,7 +68,7 @@ def _open_folder(path: Path, fps: float, camera: str) -> Drive:
         return TubDrive(path, path.resolve().parent, fps)
     if is_bag_folder(path):
         return _open_bag(path, camera, "ros2")
-    drives = drive_paths([path])
+    drives = drive_paths([path], camera)
     if len(drives) > 1 and path not in drives:
         raise UserError(f"{path} holds {len(drives)} drives, such as {drives[0]}; name one")
     return FolderDrive(path, fps, camera) if path in drives else open_drive(drives[0], fps, camera)
@@ -87,7 +87,7 @@ def open_drives(paths: list[Path], fps: float = DEFAULT_FPS, camera: str | None 
     A recording of several cameras needs `camera` to pick one, unless that is None, which takes them all.
     """
     drives: list[Drive] = []
-    for path in drive_paths(paths):
+    for path in drive_paths(paths, camera or ""):
         drive = open_drive(path, fps, camera or "")
         if not isinstance(drive, RecordedDrive):
             drives.append(drive)

@@ -133,14 +133,30 @@ def _drives_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield from _drives_in(each, seen)
 
 
-def drive_paths(paths: list[Path]) -> list[Path]:
+def _may_be_a_camera(drive: Path) -> bool:
+    """Says whether a drive is a plain video or folder of images, with no cameras of its own to choose from."""
+    if drive.is_dir():
+        return not (_is_one_drive(drive) or camera_folders(drive))
+    return drive.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _of_camera(drives: list[Path], camera: str) -> list[Path]:
+    """Leaves out the videos and folders of images that lie beside one that has the camera's name."""
+    named = {each for each in drives if (each.name if each.is_dir() else each.stem).lower() == camera.lower()}
+    rigs = {each.parent for each in named if _may_be_a_camera(each)}
+    return [each for each in drives if each in named or each.parent not in rigs or not _may_be_a_camera(each)]
+
+
+def drive_paths(paths: list[Path], camera: str = "") -> list[Path]:
     """Returns the paths of the drives that these paths stand for.
 
-    A folder of drives of any kind stands for all of them, at any depth. A drive named twice counts once.
+    A folder of drives of any kind stands for all of them, at any depth. A drive named twice counts once. Where
+    one of a folder's drives is named as the `camera`, the others are that drive's other cameras.
     """
     found: dict[Path, Path] = {}
     for path in paths:
-        for each in (list(_drives_in(path, set())) if path.is_dir() else []) or [path]:
+        drives = list(_drives_in(path, set())) if path.is_dir() else []
+        for each in (_of_camera(drives, camera) if camera else drives) or [path]:
             found.setdefault(each.resolve(), each)
     return list(found.values())
 

@@ -99,7 +99,7 @@ def evaluate(
     check_gates(least_f1, most_false_alarms_per_hour)
     check_outputs(drives, settings, page, None, replace)
     settings = settings.for_one_camera(camera or settings.main_camera)
-    paths, notes = drive_paths(drives), passed_over(drives)
+    paths, notes = drive_paths(drives, camera), passed_over(drives)
     request = _Request(paths, scenarios, nominal, nominal_hours, safety, closed_loop, objects, seed, camera, fps)
     bundle = _checked_bundle(settings, request)
     if against:

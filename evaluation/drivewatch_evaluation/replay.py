@@ -247,7 +247,8 @@ def replay_drives(
     if not given:
         raise UserError("name some drives")
     check_outputs(given, settings, page, export, replace)
-    paths, notes, clipping = drive_paths(given), passed_over(given), clip_options(given, clips, frames, around)
+    paths, notes = drive_paths(given, settings.source.camera), passed_over(given)
+    clipping = clip_options(given, clips, frames, around)
     several = len(paths) > 1
     if several and not settings.cameras:
         load_bundle(settings.bundle_path)  # or its fault would be laid on each drive

@@ -65,7 +65,7 @@ def replay(
     from drivewatch_pipeline.outputs import refuse_input
     from drivewatch_pipeline.sources import bundle_for, settings_for
 
-    first, *others = drive_paths(drives)
+    first, *others = drive_paths(drives, camera)
     if live and (jsonl or as_run or report or alarms or clips or frames or fail_on_alarm):
         raise UserError(
             "--live goes with neither --jsonl, --as-run, --report, --alarms, --clips, --frames nor --fail-on-alarm"
