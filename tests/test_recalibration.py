@@ -57,6 +57,15 @@ def test_real_shifts_are_still_caught_also_in_the_accepted_place(corrected, scen
     assert all(alarmed(load_bundle(corrected), **scenario))
 
 
+@pytest.mark.parametrize("conditions", [{"occlusion": 0.4}, {"fog": 0.4}], ids=str)
+def test_an_alarm_is_called_accepted_just_if_it_is_gone(defaults, tmp_path, conditions):
+    video = write_video(tmp_path / "a.mp4", decoded(observe(seconds=5, episodes=[{"start_s": 1, "set": conditions}])))
+    printed = cli("calibrate", defaults.bundle_path, "--nominal", video, "--out", tmp_path / "b").stdout
+    last = json.loads(cli("replay", video, "--bundle", tmp_path / "b", "--jsonl").stdout.splitlines()[-1])
+    assert last["alarm"] == ("occlusion" in conditions) == ("NOT accepted" in printed)
+    assert last["alarm"] != ("Accepted as nominal" in printed)
+
+
 def test_a_new_budget_moves_the_thresholds_and_keeps_what_was_accepted(corrected, tmp_path):
     before = load_bundle(corrected).manifest.scene
     for budget in (0.01, 2, 600):

@@ -11,7 +11,7 @@ from drivewatch.errors import UserError
 from drivewatch.manifest import Manifest
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch_monitor.scene.calibration import check_budget
-from drivewatch_monitor.scene.recalibration import AcceptedAlarm, NominalStretch, recalibrate
+from drivewatch_monitor.scene.recalibration import NominalAlarm, NominalStretch, recalibrate
 from drivewatch_monitor.steering.calibration import read_steered, recalibrate_steering
 from drivewatch_pipeline.outputs import PathLike, as_paths, refuse_input
 
@@ -23,7 +23,9 @@ class Calibrated:
     """The new bundle's manifest, and the alarms in the nominal footage that it no longer raises."""
 
     manifest: Manifest
-    accepted: list[AcceptedAlarm]
+    accepted: list[NominalAlarm]
+    remaining: list[NominalAlarm]
+    """Those that it still raises, for an occlusion that keeps its place."""
 
 
 def calibrate_bundle(
@@ -52,7 +54,7 @@ def calibrate_bundle(
         raise UserError("give --nominal, --false-alarms-per-hour or both")
     refuse_input(out, [folder, *(each.drive.path for each in footage)])
     check_destination(out, replace, objects_from=folder)
-    calibrated, accepted = recalibrate(loaded, footage, false_alarms_per_hour, track)
+    calibrated, accepted, remaining = recalibrate(loaded, footage, false_alarms_per_hour, track)
     if calibrated.manifest.steering:
         rates, size = calibrated.manifest.scene.false_alarms, loaded.manifest.camera
         assert rates and rates.budget_per_hour
@@ -62,4 +64,4 @@ def calibrate_bundle(
     for each in footage:
         for note in (*each.drive.remarks, *each.drive.notes):
             log.warning("%s: %s", each.drive.path, note)
-    return Calibrated(calibrated.manifest, accepted)
+    return Calibrated(calibrated.manifest, accepted, remaining)

@@ -33,7 +33,12 @@ def describe_calibration(calibrated: Calibrated, had_footage: bool) -> str:
         likeness = f", which looks like {' and '.join(alarm.factors)}" if alarm.factors else ""
         span = f"from {alarm.start_s:.2f} to {alarm.end_s:.2f} s"
         lines.append(f"Accepted as nominal: the alarm in {alarm.drive.path} {span}{likeness}.")
-    if had_footage and not calibrated.accepted:
+    for alarm in calibrated.remaining:
+        lines.append(
+            f"NOT accepted: the alarm in {alarm.drive.path} from {alarm.start_s:.2f} to {alarm.end_s:.2f} s. "
+            "Something large keeps its place in the picture; if it belongs there, fit with --mask."
+        )
+    if had_footage and not (calibrated.accepted or calibrated.remaining):
         lines.append("The nominal footage raised no alarm. `frozen` is a rule, which calibrating does not change.")
     if calibrated.manifest.steering:
         lines.append(_describe_steering(calibrated.manifest.steering))

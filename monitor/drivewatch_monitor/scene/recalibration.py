@@ -19,6 +19,8 @@ from drivewatch_monitor.scene.alarm import AlarmLogic
 from drivewatch_monitor.scene.calibration import alarmed_frames, calibrate_to_budget, runs_of
 from drivewatch_monitor.scene.encoder import PretrainedEncoder
 from drivewatch_monitor.scene.held_out import HeldOut
+from drivewatch_monitor.scene.monitor import SceneMonitor
+from drivewatch_monitor.scene.occlusion import OCCLUSION
 from drivewatch_monitor.stats.calibration import Series
 
 MARGIN_S = 1.0
@@ -44,14 +46,21 @@ class NominalStretch:
 
 
 @dataclass(frozen=True)
-class AcceptedAlarm:
-    """An alarm in a nominal stretch, which the recalibrated bundle no longer raises."""
+class NominalAlarm:
+    """An alarm in a nominal stretch."""
 
     drive: Drive
     start_s: float
     end_s: float
     factors: list[str]
     """The factors that were past their alarm level for most of it."""
+
+    def still_raised_by(self, bundle: Bundle) -> bool:
+        """Judges its frames again, and says whether the bundle names an occlusion in them."""
+        monitor = SceneMonitor(bundle)
+        stretch = NominalStretch(self.drive, (self.start_s - LEAD_IN_S, self.end_s))
+        verdicts = (monitor.assess(sample.frame_for(monitor.read_size)) for sample in stretch.samples())
+        return any(OCCLUSION in verdict.reasons and verdict.time >= self.start_s for verdict in verdicts)
 
 
 @dataclass(frozen=True)
@@ -70,10 +79,11 @@ class _Scored:
 
 def recalibrate(
     bundle: Bundle, nominal: Sequence[NominalStretch], budget_per_hour: float | None, track: ProgressBar
-) -> tuple[Bundle, list[AcceptedAlarm]]:
-    """Returns the new bundle, and the alarms in the nominal stretches that it will no longer raise.
+) -> tuple[Bundle, list[NominalAlarm], list[NominalAlarm]]:
+    """Returns the new bundle, the alarms in the nominal stretches that it no longer raises, and those that it does.
 
     Their quiet parts join the held-out footage. Their alarms are remembered instead, so they raise no threshold.
+    What remains is an occlusion that keeps its place, of which the scene monitor excuses little.
     """
     scene = bundle.manifest.scene
     if not scene.pretrained:
@@ -102,7 +112,7 @@ def recalibrate(
             factors = sorted(
                 {name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {OOD_DETECTOR}
             )
-            alarms.append(AcceptedAlarm(each.drive, each.times[run.start], each.times[run.stop - 1], factors))
+            alarms.append(NominalAlarm(each.drive, each.times[run.start], each.times[run.stop - 1], factors))
 
     added = [
         FittedDrive(name=each.drive.path.resolve().name, frames=int(each.inside.sum()), source=each.drive.source)
@@ -110,7 +120,9 @@ def recalibrate(
     ]
     manifest = bundle.manifest.model_copy(update={"scene": scene, "drives": bundle.manifest.drives + added})
     files = bundle.files | {SCENE_CALIBRATION: HeldOut(held_out.stretches, accepted).to_bytes()}
-    return Bundle(manifest, files), alarms
+    new = Bundle(manifest, files)
+    remaining = [alarm for alarm in alarms if OCCLUSION in alarm.factors and alarm.still_raised_by(new)]
+    return new, [alarm for alarm in alarms if alarm not in remaining], remaining
 
 
 def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: ProgressBar) -> _Scored:
