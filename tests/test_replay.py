@@ -80,7 +80,7 @@ def test_one_bad_drive_does_not_stop_the_rest_and_exports_stay_text(folder, tmp_
 
 
 def test_memory_stays_flat_on_a_drive_ten_times_as_long(folder, tmp_path, monkeypatch):
-    monkeypatch.setattr("drivewatch_evaluation.reports.builder.PLOT_POINTS", 100)
+    monkeypatch.setattr("drivewatch_evaluation.reports.evidence.PLOT_POINTS", 100)
     peaks, settings = [], load_settings(bundle=folder / "bundle")
     for frames in (100, 100, 1000):
         video = write_video(tmp_path / f"{len(peaks)}.mp4", shades(1, (64, 36)) * frames)
@@ -88,10 +88,8 @@ def test_memory_stays_flat_on_a_drive_ten_times_as_long(folder, tmp_path, monkey
         (report,) = reports_on(video, "", settings, ReplayOptions(illustrated=True))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        assert (
-            report.frames == frames
-            and 50 <= len(report.runs[0].times) == len(report.runs[0].curves["fog"].cusum) <= 100
-        )
+        trace = report.runs[0].traces["scene"]
+        assert report.frames == frames and 50 <= len(trace.times) == len(trace.curves["fog"].cusum) <= 100
     assert peaks[2] < 1.1 * peaks[1]
 
 

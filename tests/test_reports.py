@@ -114,6 +114,18 @@ def test_runs_are_drawn_apart_and_a_lost_car_is_shown_before_it_vanished(page, t
     assert page.locator("code.command").count() == 0, "a stretch of time would stand for both runs"
 
 
+def test_the_timeline_shows_a_gap_and_the_evidence_of_a_steering_alarm(page, tmp_path):
+    with closing(RecordingWriter(tmp_path / "a.mcap", "embedded")) as writer:
+        for frame in (each.frame for each in observe(seconds=5) if not 1 < each.frame.time < 2):
+            steering = 0.8 if frame.time > 3 else frame.requested_steering
+            writer.write(frame.model_copy(update={"requested_steering": steering, "captured": frame.time}))
+    replay_drives([tmp_path / "a.mcap"], report=tmp_path / "a.html", monitors=["scene", "steering"])
+    opened(page, tmp_path / "a.html")
+    expect(page.locator("svg .gap title")).to_have_text(["No frames from 1.00 to 2.00 s"])
+    expect(page.locator("svg text.name", has_text="disagreement")).to_have_count(1)
+    expect(page.locator("svg text.name", has_text="flipped")).to_have_count(0)
+
+
 MIXED = """
 layout = 1000
 scenery = "suburb"

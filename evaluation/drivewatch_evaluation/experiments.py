@@ -8,8 +8,10 @@ from matplotlib.figure import Figure
 from drivewatch.manifest import OOD_DETECTOR
 from drivewatch.progress import ProgressBar, no_progress
 from drivewatch.settings import Settings
+from drivewatch.topics import SCENE_MONITOR
 from drivewatch_evaluation.cases import scenario_case
-from drivewatch_evaluation.reports.drive_report import Curve, DriveReport
+from drivewatch_evaluation.reports.drive_report import DriveReport
+from drivewatch_evaluation.reports.evidence import Curve
 from drivewatch_evaluation.scoring import total
 from drivewatch_evaluation.text import as_text, formatted, table
 from drivewatch_pipeline.sources import simulator_bundle
@@ -57,13 +59,14 @@ def _draw_curve(axes: Axes, times: list[float], curve: Curve) -> None:
 
 def plot(reports: list[DriveReport]) -> Figure:
     """Draws the paper's Figure 2: a column per experiment, and a row for the OOD detector and for each reasoner."""
-    channels = [name for name in PLOTTED if name in reports[0].runs[0].curves]
+    traces = [report.runs[0].traces[SCENE_MONITOR] for report in reports]
+    channels = [name for name in PLOTTED if name in traces[0].curves]
     figure = Figure(figsize=(3.2 * len(reports), 2.1 * len(channels) + 0.5), layout="constrained")
     grid = figure.subplots(len(channels), len(reports), sharex=True, sharey="row", squeeze=False)
     for row, channel in zip(grid, channels, strict=True):
         row[0].set_ylabel(channel)
-        for axes, report in zip(row, reports, strict=True):
-            _draw_curve(axes, report.runs[0].times.tolist(), report.runs[0].curves[channel])
+        for axes, trace in zip(row, traces, strict=True):
+            _draw_curve(axes, trace.times.tolist(), trace.curves[channel])
     for top, bottom, report in zip(grid[0], grid[-1], reports, strict=True):
         top.set_title(report.name)
         bottom.set_xlabel("time (s)")

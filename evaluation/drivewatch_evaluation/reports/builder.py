@@ -1,21 +1,21 @@
 """Building a drive's report as its verdicts go by."""
 
 import math
-from array import array
 from pathlib import Path
 
 from drivewatch.bundle import Bundle
 from drivewatch.drives import DEFAULT_FPS, Drive, Sample
+from drivewatch.drives.gaps import Clock
 from drivewatch.drives.recorded import RecordedDrive
 from drivewatch.episodes import Episode, EpisodeTracker
-from drivewatch.manifest import FROZEN, OOD_DETECTOR
+from drivewatch.manifest import FROZEN
 from drivewatch.messages import MonitorVerdict, Stream, Verdict
-from drivewatch_evaluation.reports.drive_report import Calibration, Curve, DriveReport, LabelledShift, Run
-from drivewatch_evaluation.reports.illustrator import INTO_ALARM_S, Illustrator
-from drivewatch_evaluation.reports.overlays import unfamiliar_part
+from drivewatch_evaluation.reports.drive_report import Calibration, DriveReport, LabelledShift, Run
+from drivewatch_evaluation.reports.evidence import Trace
+from drivewatch_evaluation.reports.illustrator import Illustrator
+from drivewatch_evaluation.reports.overlays import INTO_ALARM_S, unfamiliar_part
 
-ILLUSTRATED_EPISODES = 100
-PLOT_POINTS = 600
+ILLUSTRATED_EPISODES, DRAWN_GAPS = 100, 200
 
 
 def as_typed(folder: Path) -> str:
@@ -36,7 +36,7 @@ class ReportBuilder:
         self.listed: set[Episode] = set()
         self.started: dict[tuple[str, Stream, str], bool] = {}
         """For each monitor, stream and run, whether its latest verdict was past `starting`."""
-        self.stride, self.plotted, self.shift = 1, 0, ""
+        self.clock, self.shift = Clock(), ""
 
     def read_from(self, drive: Drive, name: str, stream: Stream, camera: str, fps: float) -> None:
         """Takes the drive's remarks, and how `calibrate` would read it. `camera` and `fps` are the user's options."""
@@ -76,6 +76,11 @@ class ReportBuilder:
             report.episodes.append(episode)
         if isinstance(verdict, Verdict):
             self._note_frame(sample, verdict)
+        if self.illustrator and report.runs and report.runs[-1].run_id == verdict.run_id:
+            traces = report.runs[-1].traces
+            if verdict.monitor not in traces:
+                traces[verdict.monitor] = Trace()
+            traces[verdict.monitor].add(verdict)
 
     def _may_be_listed(self, episode: Episode) -> bool:
         return episode.ended_s is None or episode in self.listed
@@ -87,11 +92,14 @@ class ReportBuilder:
         report.without_speed += FROZEN in verdict.unchecked
         if not report.runs or report.runs[-1].run_id != verdict.run_id:
             report.runs.append(Run(verdict.run_id, verdict.time, verdict.time))
-            self.stride, self.plotted, self.shift = 1, 0, ""
+            self.clock, self.shift = Clock(), ""
         run, shift = report.runs[-1], "+".join(sample.shift or [])
         run.end_s = max(run.end_s, verdict.time)
         if self.illustrator is None:
             return
+        self.clock.tick(verdict.time)
+        if len(self.clock.gaps) != len(run.gaps) and len(self.clock.gaps) <= DRAWN_GAPS:
+            run.gaps = [(run.start_s + after_s, run.start_s + after_s + gap_s) for after_s, gap_s in self.clock.gaps]
         if shift:
             if shift != self.shift:
                 run.shifts.append(LabelledShift(shift, verdict.time, verdict.time))
@@ -99,23 +107,3 @@ class ReportBuilder:
             if len(run.shifts) <= ILLUSTRATED_EPISODES:
                 self.illustrator.add_to(run.shifts[-1].pictures, run.shifts[-1].start_s, sample, verdict)
         self.shift = shift
-        self._plot(run, verdict)
-
-    def _plot(self, run: Run, verdict: Verdict) -> None:
-        """Adds a verdict to the curves. A point holds the highest of `stride` frames, so no alarm is thinned away."""
-        if verdict.detector is None:
-            return
-        new_point = self.plotted % self.stride == 0
-        self.plotted += 1
-        if new_point:
-            run.times.append(verdict.time)
-        for name, evidence in {OOD_DETECTOR: verdict.detector, **verdict.factors}.items():
-            if (curve := run.curves.get(name)) is None:
-                curve = run.curves[name] = Curve(evidence.threshold)
-            for values, value in ((curve.log_martingale, evidence.log_martingale), (curve.cusum, evidence.cusum)):
-                values.append(value if new_point else max(values.pop(), value))
-        if self.plotted == PLOT_POINTS * self.stride:
-            self.stride, run.times = 2 * self.stride, run.times[::2]
-            for curve in run.curves.values():
-                for values in (curve.log_martingale, curve.cusum):
-                    values[:] = array("f", map(max, values[::2], values[1::2]))

@@ -1,9 +1,6 @@
 """The report on one drive. It keeps no frames, beyond a few small images for each alarm."""
 
-from __future__ import annotations
-
 import shlex
-from array import array
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,6 +9,7 @@ from drivewatch.episodes import Episode, describe_count
 from drivewatch.manifest import FROZEN
 from drivewatch.messages import Stream
 from drivewatch.topics import SCENE_MONITOR
+from drivewatch_evaluation.reports.evidence import Trace
 
 Pictures = dict[str, bytes]
 """JPEG files by their captions."""
@@ -27,15 +25,6 @@ def describe_episode(episode: Episode) -> str:
     span = f"{episode.start_s:8.2f} to {episode.end_s:8.2f} s, frames {episode.first_frame} to {episode.last_frame}"
     stream = "" if episode.stream == Stream() else f"{episode.stream.vehicle}/{episode.stream.camera} "
     return f"{span}: {stream}{episode.monitor} {episode.state}: {describe_reasons(episode)}"
-
-
-@dataclass
-class Curve:
-    """The evidence of one channel over a drive, thinned for plotting."""
-
-    threshold: float
-    log_martingale: array[float] = field(default_factory=lambda: array("f"))
-    cusum: array[float] = field(default_factory=lambda: array("f"))
 
 
 @dataclass
@@ -55,8 +44,10 @@ class Run:
     run_id: str
     start_s: float
     end_s: float
-    times: array[float] = field(default_factory=lambda: array("d"))
-    curves: dict[str, Curve] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=dict)
+    """By monitor."""
+    gaps: list[tuple[float, float]] = field(default_factory=list)
+    """The start and the end of each stretch without frames."""
     shifts: list[LabelledShift] = field(default_factory=list)
 
 

@@ -5,23 +5,28 @@ from functools import cached_property
 
 from drivewatch.bundle import NOMINAL_SHEET, Bundle
 from drivewatch.drives import Sample
-from drivewatch.images import Image, decode, encode, resize, size_of
+from drivewatch.images import decode, encode
 from drivewatch.manifest import FROZEN
 from drivewatch.messages import Frame, MonitorVerdict, ObjectVerdict, Verdict
 from drivewatch.nominal_sheet import NominalSheet
 from drivewatch_evaluation.reports.drive_report import Pictures
-from drivewatch_evaluation.reports.overlays import FOUND_BGR, outline, outline_suspects, shade_unfamiliar
+from drivewatch_evaluation.reports.overlays import (
+    FIRST_CAPTION,
+    FOUND_BGR,
+    GRID_CAPTION,
+    INTO_ALARM_S,
+    JPEG_QUALITY,
+    LATER_CAPTION,
+    at_width,
+    outline,
+    outline_suspects,
+    shade_unfamiliar,
+)
 from drivewatch_monitor.objects.boxes import as_array, iou
 
-IMAGE_WIDTH, QUALITY = 320, 80
-INTO_ALARM_S = 1.0
+IMAGE_WIDTH = 320
 REMEMBERED_PASSES = 50
-GRID_CAPTION, VANISHED_CAPTION = "where it is unfamiliar", "before it vanished"
-
-
-def _small(image: Image) -> Image:
-    width, height = size_of(image)
-    return resize(image, (IMAGE_WIDTH, IMAGE_WIDTH * height // width or 1))
+VANISHED_CAPTION = "before it vanished"
 
 
 class Illustrator:
@@ -43,19 +48,19 @@ class Illustrator:
 
     def add_to(self, pictures: Pictures, start_s: float, sample: Sample, verdict: MonitorVerdict) -> None:
         """Adds a frame to the pictures of what began at `start_s`, if it is the first or is a second later."""
-        caption = "a second later" if verdict.time - start_s >= INTO_ALARM_S else "when it began"
+        caption = LATER_CAPTION if verdict.time - start_s >= INTO_ALARM_S else FIRST_CAPTION
         if caption in pictures or verdict.state == "unavailable":
             return
         image = decode(sample.frame.jpeg)
         if not pictures and isinstance(verdict, Verdict) and self.nominal:
-            pictures["nearest nominal frame"] = encode(self.nominal.nearest(image), QUALITY)
+            pictures["nearest nominal frame"] = encode(self.nominal.nearest(image), JPEG_QUALITY)
         if not pictures and isinstance(verdict, ObjectVerdict) and (before := self._before_it_vanished(verdict)):
             pictures[VANISHED_CAPTION] = before
-        image = _small(outline_suspects(image, verdict))
-        pictures[caption] = encode(image, QUALITY)
+        image = at_width(outline_suspects(image, verdict), IMAGE_WIDTH)
+        pictures[caption] = encode(image, JPEG_QUALITY)
         if isinstance(verdict, Verdict) and verdict.grid and verdict.reasons != [FROZEN]:
             pictures.pop(GRID_CAPTION, None)
-            pictures[GRID_CAPTION] = encode(shade_unfamiliar(image, verdict.grid), QUALITY)
+            pictures[GRID_CAPTION] = encode(shade_unfamiliar(image, verdict.grid), JPEG_QUALITY)
 
     def _before_it_vanished(self, verdict: ObjectVerdict) -> bytes | None:
         """Returns the latest frame in which the detector had a box where it now misses one, with that box drawn."""
@@ -65,5 +70,5 @@ class Illustrator:
             still_there = iou(as_array(earlier.boxes), as_array(verdict.boxes)).max(1, initial=0) > overlaps
             lost = [box for box, gone in zip(earlier.boxes, (overlaps > 0.1) & ~still_there, strict=True) if gone]
             if lost and frame.run_id == verdict.run_id:
-                return encode(_small(outline(decode(frame.jpeg), lost, FOUND_BGR)), QUALITY)
+                return encode(at_width(outline(decode(frame.jpeg), lost, FOUND_BGR), IMAGE_WIDTH), JPEG_QUALITY)
         return None

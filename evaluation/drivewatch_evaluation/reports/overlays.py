@@ -1,16 +1,24 @@
-"""Drawing on an image what an assessment found in it."""
+"""The pictures of an alarm, in reports and on the dashboard: their captions, and what is drawn on them."""
 
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
-from drivewatch.images import Image, size_of
+from drivewatch.images import Image, resize, size_of
 from drivewatch.messages import Assessment, Box, ObjectAlarm, ObjectVerdict
 
 FALSE_BGR, MISSED_BGR, FOUND_BGR = (0, 150, 255), (60, 60, 255), (80, 200, 60)
 PART_SHARE = 0.75
 GRID_OPACITY = 0.45
+INTO_ALARM_S = 1.0
+FIRST_CAPTION, LATER_CAPTION, GRID_CAPTION = "when it began", "a second later", "where it is unfamiliar"
+JPEG_QUALITY = 80
+
+
+def at_width(image: Image, width: int) -> Image:
+    """Scales an image to a width, and keeps its shape."""
+    return resize(image, (width, width * len(image) // image.shape[1] or 1))
 
 
 def shade_unfamiliar(image: Image, grid: list[list[float]]) -> Image:

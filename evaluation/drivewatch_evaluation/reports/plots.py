@@ -1,6 +1,6 @@
 """The geometry of a run's timeline and evidence curves, which the page draws as SVG."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +8,9 @@ import numpy as np
 
 from drivewatch.arrays import Array
 from drivewatch.drives.gaps import GAP_STEPS
-from drivewatch_evaluation.reports.drive_report import Curve, Run
+from drivewatch.topics import SCENE_MONITOR
+from drivewatch_evaluation.reports.drive_report import Run
+from drivewatch_evaluation.reports.evidence import Curve, Trace
 
 LEFT, RIGHT, CURVE_HEIGHT = 110, 1085, 44
 LEAST_BAR = 3
@@ -65,11 +67,19 @@ def _plot(name: str, curve: Curve, xs: Array, breaks: Array) -> Plot:
     return Plot(name, next(paths), next(paths), int(ys([curve.threshold])[0]), curve.threshold, highest)
 
 
-def plots_of(run: Run, axis: Axis) -> list[Plot]:
-    """Returns each channel's curves. No line is drawn across a gap, where there was no evidence."""
-    times = np.array(run.times)
+def _plots(trace: Trace, names: Iterable[str], axis: Axis) -> list[Plot]:
+    """Returns these channels' curves. No line is drawn across a gap, where there was no evidence."""
+    times = np.array(trace.times)
     if len(times) < 2:
         return []
     steps = np.diff(times)
     breaks = np.concatenate([[True], (steps > GAP_STEPS * np.median(steps)) | (steps < 0)])
-    return [_plot(name, curve, axis.x(times).round().astype(int), breaks) for name, curve in run.curves.items()]
+    return [_plot(name, trace.curves[name], axis.x(times).round().astype(int), breaks) for name in names]
+
+
+def plots_of(run: Run, axis: Axis) -> list[Plot]:
+    """Returns the curves of all the scene monitor's channels, and of the other monitors' that fired."""
+    plots = []
+    for monitor, trace in run.traces.items():
+        plots += _plots(trace, [name for name in trace.curves if monitor == SCENE_MONITOR or name in trace.fired], axis)
+    return plots

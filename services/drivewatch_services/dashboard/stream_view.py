@@ -3,16 +3,25 @@
 import base64
 from collections import defaultdict, deque
 
-from drivewatch.images import decode, encode, resize
-from drivewatch.manifest import FROZEN, OOD_DETECTOR
+from drivewatch.images import decode, encode
+from drivewatch.manifest import FROZEN
 from drivewatch.messages import Assessment, Frame, Message, SteeringVerdict, Verdict
-from drivewatch_evaluation.reports.overlays import outline_suspects, shade_unfamiliar
+from drivewatch_evaluation.reports.evidence import channels_of
+from drivewatch_evaluation.reports.overlays import (
+    FIRST_CAPTION,
+    GRID_CAPTION,
+    INTO_ALARM_S,
+    JPEG_QUALITY,
+    LATER_CAPTION,
+    at_width,
+    outline_suspects,
+    shade_unfamiliar,
+)
 from drivewatch_services.dashboard.entries import Entry, Point
 
 PLOTTED_VERDICTS, KEPT_FRAMES = 400, 30
 PICTURE_WIDTH = 640
-EVIDENCE_AROUND_S, INTO_ALARM_S = 5.0, 1.0
-FIRST, LATER, GRID = "when it began", "a second later", "where it is unfamiliar"
+EVIDENCE_AROUND_S = 5.0
 
 
 class StreamView:
@@ -36,12 +45,9 @@ class StreamView:
             self._note_evidence(message)
 
     def _note_evidence(self, verdict: Verdict | SteeringVerdict) -> None:
-        if isinstance(verdict, SteeringVerdict):
-            channels = verdict.channels
-        else:
-            channels = {OOD_DETECTOR: verdict.detector, **verdict.factors} if verdict.detector else {}
+        if isinstance(verdict, Verdict):
             self.grid = verdict.grid
-        if channels:
+        if channels := channels_of(verdict):
             points = {name: (round(each.log_martingale, 1), round(each.cusum, 1)) for name, each in channels.items()}
             if isinstance(verdict, Verdict):
                 points[FROZEN] = (verdict.unchanged_m, verdict.unchanged_m)
@@ -67,7 +73,8 @@ class StreamView:
         evidence.history += [point for point in history if point[0] > known_s]
         evidence.thresholds = self.thresholds.get(entry.monitor, {})
         evidence.fired = list(dict.fromkeys([*evidence.fired, *assessment.fired]))
-        caption = LATER if evidence.pictures else FIRST if since_s < INTO_ALARM_S else f"{since_s:.0f} s into it"
+        first_caption = FIRST_CAPTION if since_s < INTO_ALARM_S else f"{since_s:.0f} s into it"
+        caption = LATER_CAPTION if evidence.pictures else first_caption
         if caption not in evidence.pictures:
             self._add_pictures(evidence.pictures, caption, assessment)
 
@@ -77,7 +84,7 @@ class StreamView:
             image = outline_suspects(decode(frame.jpeg if frame else b""), assessment)
         except ValueError:
             return
-        images = {caption: resize(image, (PICTURE_WIDTH, PICTURE_WIDTH * len(image) // image.shape[1] or 1))}
+        images = {caption: at_width(image, PICTURE_WIDTH)}
         if isinstance(assessment, Verdict) and self.grid:
-            images[GRID] = shade_unfamiliar(images[caption], self.grid)
-        pictures |= {name: base64.b64encode(encode(each, 80)).decode() for name, each in images.items()}
+            images[GRID_CAPTION] = shade_unfamiliar(images[caption], self.grid)
+        pictures |= {name: base64.b64encode(encode(each, JPEG_QUALITY)).decode() for name, each in images.items()}
