@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import drivewatch_configs
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, field_validator, model_validator
 
+from drivewatch.around_alarms import MOST_AROUND_S
 from drivewatch.errors import UserError
 from drivewatch.manifest import Device
 from drivewatch.messages import DEFAULT_CAMERA, NAME_PATTERN
@@ -238,7 +239,7 @@ class RecordingSettings(Table):
 
     path: str
     max_mb: PositiveFloat
-    around_s: float = Field(ge=0, le=60)
+    around_s: float = Field(ge=0, le=MOST_AROUND_S)
 
 
 class CollectSettings(Table):

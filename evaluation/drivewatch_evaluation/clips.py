@@ -15,6 +15,7 @@ from drivewatch.errors import UserError
 from drivewatch.images import decode
 from drivewatch.messages import Frame, MonitorVerdict, Stream
 from drivewatch_evaluation.spreadsheet import write_csv
+from drivewatch_pipeline.outputs import check_new_folder
 
 TICK = Fraction(1, 10_000)
 COLUMNS = ("frame", "steering", "speed_mps", "alarm", "drive_frame", "drive_time_s")
@@ -35,8 +36,7 @@ class ClipOptions:
         if self.videos and self.frames and self.videos.resolve() == self.frames.resolve():
             raise UserError("--clips and --frames each need a folder of their own")
         for folder in filter(None, (self.videos, self.frames)):
-            if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-                raise UserError(f"{folder} exists and is not an empty folder; choose another")
+            check_new_folder(folder)
             if inside := [drive for drive in drives if folder.resolve().is_relative_to(drive.resolve())]:
                 raise UserError(f"{folder} lies in {inside[0]}, and would be read with it next time; choose another")
 

@@ -32,3 +32,9 @@ def check_output(path: Path | None, replace: bool, suffixes: tuple[str, ...], in
     if path.is_dir() or (path.exists() and not replace):
         raise UserError(f"{path} already exists; choose another name, or pass --replace")
     path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def check_new_folder(folder: Path) -> None:
+    """Raises unless a folder is empty, or does not exist yet."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UserError(f"{folder} exists and is not an empty folder; choose another")

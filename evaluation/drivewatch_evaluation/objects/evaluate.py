@@ -22,7 +22,7 @@ from drivewatch_monitor.objects.scores import COMBINED, SOFTMAX, check_fitted
 from drivewatch_monitor.training.datasets.image import Classes, LabelledImage, class_index, classes_in, parse_classes
 from drivewatch_monitor.training.objects.tables import view_of
 from drivewatch_pipeline.fit_objects import read_images
-from drivewatch_pipeline.outputs import PathLike, as_paths
+from drivewatch_pipeline.outputs import PathLike, as_paths, check_new_folder
 
 log = logging.getLogger(__name__)
 TIMED_IMAGES = 10
@@ -89,8 +89,7 @@ def _load(bundle: Path, classes: str) -> ObjectBundle:
 
 def _unseen_images(data: list[Path], objects: ObjectBundle, out: Path) -> list[LabelledImage]:
     """Returns the labelled images that the bundle was not fitted on, after checking that `out` may be written."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} exists and is not an empty folder; choose another --out")
+    check_new_folder(out)
     given, fitted_on = read_images(data), set(arrays_from_bytes(objects.files[SCORE_ARRAYS])["fitted_on"].tolist())
     images = [image for image in given if image.digest() not in fitted_on]
     if not images:

@@ -1,11 +1,13 @@
 """From torch to the ONNX that `inference.Network` runs. Needs the `train` extra."""
 
+import io
 import logging
 import warnings
 
 import torch
 
 from drivewatch.arrays import Array
+from drivewatch.models import IMAGE_INPUT
 
 
 def to_onnx(model: torch.nn.Module, **examples: Array) -> bytes:
@@ -20,3 +22,22 @@ def to_onnx(model: torch.nn.Module, **examples: Array) -> bytes:
     for item in (proto.graph, *proto.graph.node, *proto.graph.value_info):
         del item.metadata_props[:]
     return bytes(proto.SerializeToString())
+
+
+def traced_onnx(
+    model: torch.nn.Module, image: torch.Tensor, free_axes: dict[str, dict[int, str]], outputs: list[str] | None = None
+) -> bytes:
+    """Exports a model of one image by tracing. `free_axes` names the axes of any length, by input or output."""
+    file = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            model,
+            (image,),
+            file,  # type: ignore[arg-type]
+            input_names=[IMAGE_INPUT],
+            output_names=outputs,
+            dynamic_axes=free_axes,
+            opset_version=17,
+            dynamo=False,
+        )
+    return file.getvalue()

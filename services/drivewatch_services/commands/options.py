@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from typer import Option
 from typer.core import TyperCommand
 
+from drivewatch.around_alarms import MOST_AROUND_S
 from drivewatch_services.logs import FILE_VARIABLE, VERBOSE_VARIABLE, configure_logging, failure_logged
 
 Config = Annotated[
@@ -32,7 +33,7 @@ Camera = Annotated[
 ]
 ALARM_STATUS = 3
 Around = Annotated[
-    float | None, Option(min=0, max=60, help="Record just this many seconds before and after each alarm.")
+    float | None, Option(min=0, max=MOST_AROUND_S, help="Record just this many seconds before and after each alarm.")
 ]
 MOST_SEED, MOST_STEPS = 2**31 - 1, 10_000_000
 Seed = Annotated[int, Option(min=0, max=MOST_SEED)]

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from drivewatch.around_alarms import MOST_AROUND_S
 from drivewatch.errors import UserError
 from drivewatch.topics import OBJECT_MONITOR, SCENE_MONITOR
 from drivewatch_services.commands.options import (
@@ -43,7 +44,9 @@ def replay(
     frames: Annotated[Path | None, Option(help="Write the frames round each alarm to this new folder.")] = None,
     around: Annotated[
         float | None,
-        Option(min=0, max=60, help="Seconds before and after an alarm, in --clips and --frames. [default: 2]"),
+        Option(
+            min=0, max=MOST_AROUND_S, help="Seconds before and after an alarm, in --clips and --frames. [default: 2]"
+        ),
     ] = None,
     fail_on_alarm: Annotated[
         bool, Option("--fail-on-alarm", help="Status 3 unless everything was judged, and was clear.")

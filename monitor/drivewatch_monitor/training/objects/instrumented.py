@@ -1,7 +1,5 @@
 """A torchvision Faster R-CNN opened up, so that it tells what it made of every proposal."""
 
-import io
-import warnings
 from collections.abc import Collection
 
 import numpy as np
@@ -15,6 +13,7 @@ from drivewatch.images import Image, size_of
 from drivewatch.models import IMAGE_INPUT
 from drivewatch.object_bundle import DetectorSpec
 from drivewatch_monitor.objects.detector_output import DetectorOutput, scaled
+from drivewatch_monitor.training.export import traced_onnx
 from drivewatch_monitor.training.objects.assessor import assessor_inputs
 from drivewatch_monitor.training.objects.hooks import capture_outputs, run_head
 
@@ -121,17 +120,6 @@ class InstrumentedDetector(nn.Module):
 
     def to_onnx(self, example: Image) -> bytes:
         """Exports the model to ONNX by tracing. The newer exporter cannot follow the proposal network's filtering."""
-        file, image = io.BytesIO(), torch.from_numpy(scaled(example, self.detector)[0])[None]
+        image = torch.from_numpy(scaled(example, self.detector)[0])[None]
         axes = {IMAGE_INPUT: {1: "height", 2: "width"}} | {name: {0: "proposals"} for name in self.outputs}
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            torch.onnx.export(
-                self,
-                (image,),
-                file,  # type: ignore[arg-type]
-                input_names=[IMAGE_INPUT],
-                output_names=self.outputs,
-                dynamic_axes=axes,
-                opset_version=17,
-                dynamo=False,
-            )
-        return file.getvalue()
+        return traced_onnx(self, image, axes, self.outputs)

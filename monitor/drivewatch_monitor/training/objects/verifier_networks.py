@@ -1,14 +1,12 @@
 """The verifier's two networks, on MobileNetV3's ImageNet weights. Each takes a batch of BGR bytes."""
 
-import io
-import warnings
-
 import torch
 from torch import Tensor, nn
 
 from drivewatch.images import IMAGENET_MEAN, IMAGENET_STD
 from drivewatch.models import IMAGE_INPUT
 from drivewatch_monitor.objects.verifier import STRIDE
+from drivewatch_monitor.training.export import traced_onnx
 from drivewatch_monitor.training.objects.half_precision import halved_onnx
 from drivewatch_monitor.training.objects.networks import mobilenet_stages
 
@@ -73,15 +71,6 @@ class ClassifierNetwork(nn.Module):
 
 def export(network: nn.Module, side: int, any_size: bool) -> bytes:
     """Exports a network for one image at a time."""
-    file, example = io.BytesIO(), torch.zeros(1, side, side, 3, dtype=torch.uint8)
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            network.cpu().eval(),
-            (example,),
-            file,  # type: ignore[arg-type]
-            input_names=[IMAGE_INPUT],
-            dynamic_axes={IMAGE_INPUT: {1: "height", 2: "width"}} if any_size else None,
-            opset_version=17,
-            dynamo=False,
-        )
-    return halved_onnx(file.getvalue())
+    example = torch.zeros(1, side, side, 3, dtype=torch.uint8)
+    free_axes = {IMAGE_INPUT: {1: "height", 2: "width"}} if any_size else {}
+    return halved_onnx(traced_onnx(network.cpu().eval(), example, free_axes))
