@@ -28,25 +28,34 @@ ROUTE_FOLDERS = {"anno", "measurements", "oxts"}
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        return sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name)
+        return [entry for entry in entries if entry.name[0] != "."]
+
+
+def _suffix(name: str) -> str:
+    return name[name.rindex(".") :].lower() if "." in name else ""
+
+
+def _names_in(folder: Path, suffixes: Collection[str]) -> list[str]:
+    """Returns the names that `files_in` lists, in any order. For a large folder, paths take far longer to make."""
+    return [entry.name for entry in _entries(folder) if _suffix(entry.name) in suffixes and not entry.is_dir()]
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """Returns the folder's files with these suffixes, without the hidden ones."""
-    named = (entry for entry in _entries(folder) if "." + entry.name.rpartition(".")[2].lower() in suffixes)
-    return [folder / entry.name for entry in named if "." in entry.name and not entry.is_dir()]
+    return [folder / name for name in sorted(_names_in(folder, suffixes))]
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [folder / entry.name for entry in _entries(folder) if entry.is_dir()]
+    return [folder / name for name in sorted(entry.name for entry in _entries(folder) if entry.is_dir())]
 
 
 def in_any_case(path: Path) -> Path:
     """Returns the file of this name in any letter case, or the path itself if there is none."""
     if path.exists() or not path.parent.is_dir():
         return path
-    return next(
-        (path.parent / each.name for each in _entries(path.parent) if each.name.lower() == path.name.lower()), path
+    wanted = path.name.lower()
+    return path.parent / min(
+        (each.name for each in _entries(path.parent) if each.name.lower() == wanted), default=path.name
     )
 
 
@@ -79,16 +88,16 @@ def camera_folders(folder: Path, depth: int = 2) -> dict[str, Path]:
     for each in subfolders:
         if not (is_route or names_a_camera(each.name)):
             others += _holds_footage(each)
-        elif files_in(each, IMAGE_SUFFIXES):
+        elif _names_in(each, IMAGE_SUFFIXES):
             cameras[each.name] = each
-        elif data := [inner for inner in sorted(each.glob("data*/")) if files_in(inner, IMAGE_SUFFIXES)]:
+        elif data := [inner for inner in sorted(each.glob("data*/")) if _names_in(inner, IMAGE_SUFFIXES)]:
             cameras[each.name] = data[0]
         elif depth > 1:
             cameras |= {f"{each.name}/{name}": inner for name, inner in camera_folders(each, depth - 1).items()}
     if len(cameras) < others:
         return {}
     if cameras and not any(map(is_colour, cameras)):  # the photographs are in a folder of some other name
-        cameras |= {each.name: each for each in subfolders if files_in(each, IMAGE_SUFFIXES)}
+        cameras |= {each.name: each for each in subfolders if _names_in(each, IMAGE_SUFFIXES)}
     if not cameras and [each.name for each in subfolders] == ["data"] and (folder / "timestamps.txt").is_file():
         return {"data": folder / "data"}
     return cameras
@@ -120,7 +129,7 @@ def _drives_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
     if _is_one_drive(folder):
         yield folder
         return
-    files, images = files_in(folder, DRIVE_SUFFIXES), files_in(folder, IMAGE_SUFFIXES)
+    files, images = files_in(folder, DRIVE_SUFFIXES), _names_in(folder, IMAGE_SUFFIXES)
     cameras = camera_folders(folder)
     inner = [] if cameras else [each for each in _subfolders(folder) if _holds_footage(each)]
     has_covers = (files or inner) and len(images) <= len(files) + len(inner) + 1
@@ -177,7 +186,7 @@ def passed_over(paths: list[Path]) -> list[str]:
         inner = [each for each in _subfolders(folder) if each.name not in cameras and _holds_footage(each)]
         found = [*files_in(folder, DRIVE_SUFFIXES), *inner, *_other_videos(folder)]
         left = [each.name for each in found if each.resolve() not in reached]
-        images = len(files_in(folder, IMAGE_SUFFIXES))
+        images = len(_names_in(folder, IMAGE_SUFFIXES))
         if folder.resolve() not in taken and images > len(found) + 1:
             left.append(f"{images} images")
         if left:
@@ -191,15 +200,15 @@ def _holds_footage(folder: Path) -> bool:
     if (folder / "manifest.json").is_file() and (folder / "scene.onnx").is_file():
         return False
     suffixes = DRIVE_SUFFIXES | IMAGE_SUFFIXES | {".zstd"}
-    return any(file.suffix.lower() in suffixes and file.name[0] != "." for file in folder.rglob("*"))
+    return any(_suffix(name) in suffixes and name[0] != "." for _, _, names in os.walk(folder) for name in names)
 
 
 def _other_videos(folder: Path) -> list[Path]:
     """Returns the folder's videos that have an unusual suffix, or none. Only a few files of each suffix are tried."""
     by_suffix: dict[str, list[Path]] = defaultdict(list)
-    for file in (folder / entry.name for entry in _entries(folder) if entry.is_file()):
-        if file.suffix.lower() not in DRIVE_SUFFIXES | IMAGE_SUFFIXES:
-            by_suffix[file.suffix.lower()].append(file)
+    usual = DRIVE_SUFFIXES | IMAGE_SUFFIXES
+    for name in sorted(each.name for each in _entries(folder) if _suffix(each.name) not in usual and each.is_file()):
+        by_suffix[_suffix(name)].append(folder / name)
     return [file for files in by_suffix.values() for file in files[:TRIED_PER_SUFFIX] if _is_video(file)]
 
 

@@ -20,6 +20,8 @@ Numbers = tuple[tuple[float, ...], ...]
 
 
 def _value(number: str) -> tuple[float, ...]:
+    if number.isdecimal():
+        return (int(number[:_WIDEST_NUMBER]),)
     if stamp := re.fullmatch(r"(\d{10})\.(\d{8,9})", number):  # ROS's nanoseconds, which scripts forget to pad
         return (int(stamp[1]) + int(stamp[2]) / 1e9,)
     if re.fullmatch(r"-?\d+\.\d+", number):
@@ -59,7 +61,7 @@ def find_series(files: list[Path]) -> dict[str, list[Path]]:
     """Returns each series of the files in order, by a name made of the words that its files have in common."""
     patterns: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for file in files:
-        patterns[_split(file)[0]].append(file)
+        patterns[tuple(_NUMBER.split(file.stem.lower())[::2])].append(file)
     if len(patterns) > 1 and not any(
         names_a_camera("".join(texts)) or not is_colour("".join(texts)) for texts in patterns
     ):

@@ -60,11 +60,14 @@ def passes_of(settings: Settings, scenario: Scenario, reckless: bool) -> list[Se
     for each in autopilot_drive(EmbeddedWorld(scenario, camera)):
         assert each.truth
         output = check.detector.detect(image := decode(each.frame.jpeg))
-        faint = [
-            Detection(label=check.names[0], confidence=output.confidence[row], **named_edges(output["boxes"][row]))
-            for row in output.best(output.confidence >= 0)[:RECKLESS_BOXES]
-        ]
-        checked = check.of_given(image, faint) if reckless else check.of_own(image, output)
+        if reckless:
+            faint = [
+                Detection(label=check.names[0], confidence=output.confidence[row], **named_edges(output["boxes"][row]))
+                for row in output.best(output.confidence >= 0)[:RECKLESS_BOXES]
+            ]
+            checked = check.of_given(image, faint)
+        else:
+            checked = check.of_own(image, output)
         now = Pass(each.frame.time, 1 / camera.fps, (camera.width, camera.height), each.frame.speed_mps or 0.0)
         passes.append(Seen(now, checked, each.truth.boxes or []))
     return passes
