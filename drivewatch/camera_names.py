@@ -69,11 +69,16 @@ def choose_camera(path: Path, names: Collection[str], wanted: str) -> Choice:
     return Choice(obvious, [f"of its {listed}, just {obvious} was read"] if len(names) > 1 else [], [])
 
 
+def has_part(name: str, part: str) -> bool:
+    """Says whether a name has this part, set apart from the rest by signs."""
+    return bool(re.search(rf"(?<![^\W_]){re.escape(part.lower())}(?![^\W_])", name.lower()))
+
+
 def _matching(names: Collection[str], wanted: str) -> list[str]:
     """Returns the names that are the wanted one, or else those that have it as a part, with the likeliest alone."""
     key = wanted.strip("/").lower()
     if exact := [name for name in names if name.strip("/").lower() == key]:
         return exact
-    found = [name for name in names if re.search(rf"(?<![^\W_]){re.escape(key)}(?![^\W_])", name.lower())]
+    found = [name for name in names if has_part(name, key)]
     found = [name for name in found if is_colour(name)] or found
     return [name for name in found if not (words_in(name) - words_in(wanted)) & OTHER_VIEWS] or found

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from drivewatch.drives import drive_paths, open_drive
 from drivewatch.drives.paths import passed_over
+from drivewatch.drives.rigs import choose_drives
 from drivewatch.drives.series import find_series
 from drivewatch.errors import UserError
 from drivewatch.images import encode
@@ -213,13 +214,18 @@ def test_a_folder_of_drives_of_any_kind_stands_for_all_of_them(tmp_path):
         open_drive(tmp_path)
 
 
-def test_a_camera_of_any_name_is_chosen_among_subfolders_and_videos(tmp_path):
-    lay_out(tmp_path, "monday/Hood/{}.jpg", "monday/bumper/{}.jpg", "monday/route/rgb/{}.jpg", "other/lap/{}.jpg")
-    (tmp_path / "friday").mkdir()
-    for name in ("hood", "bumper"):
-        write_video(tmp_path / "friday" / f"{name}.mp4", shades(3))
-    found = {str(path.relative_to(tmp_path)) for path in drive_paths([tmp_path], "hood")}
-    assert found == {"monday/Hood", "monday/route", "other/lap", "friday/hood.mp4"}
-    assert open_drive(tmp_path / "friday", camera="bumper").path.name == "bumper.mp4"
-    named = sorted((tmp_path / "friday").iterdir())
-    assert drive_paths(named, "hood") == named, "a drive that is named is never left out"
+@pytest.mark.parametrize("camera", ["hood", "Hood/"])
+def test_a_camera_of_any_name_is_chosen_among_subfolders_and_videos_and_nothing_goes_unsaid(tmp_path, camera):
+    lay_out(tmp_path, "mon/Hood/{}.jpg", "mon/bumper/{}.jpg", "mon/route/rgb/{}.jpg", "tue/lap/{}.jpg")
+    for name in ("tue/hood", "tue/hood_2", "tue/bumper", "wed/hood/a", "wed/bumper/a"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        write_video(tmp_path / f"{name}.mp4", shades(3))
+    paths, (left_out, unnamed) = choose_drives([tmp_path], camera)
+    found = {str(path.relative_to(tmp_path)) for path in paths}
+    assert found == {"mon/Hood", "mon/route", "tue/lap", "tue/hood.mp4", "tue/hood_2.mp4", "wed/hood/a.mp4"}
+    assert left_out.endswith(": mon/bumper, tue/bumper.mp4, wed/bumper/a.mp4") and unnamed.endswith(": tue/lap")
+    assert open_drive(tmp_path / "wed", camera=camera).path == tmp_path / "wed/hood/a.mp4"
+    named = sorted((tmp_path / "tue").glob("*.mp4"))
+    assert choose_drives(named, camera) == (named, []), "a drive that is named is never left out"
+    paths, (mistyped,) = choose_drives([tmp_path / "wed"], "hod")
+    assert len(paths) == 2 and "not named 'hod'" in mistyped

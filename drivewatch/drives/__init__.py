@@ -1,5 +1,6 @@
 """Recordings, videos, bags, image folders and driving logs, all read as the frames that the bus would carry."""
 
+import logging
 from pathlib import Path
 from typing import Literal
 
@@ -8,12 +9,14 @@ from drivewatch.drives.drive import DEFAULT_FPS, Drive, Sample
 from drivewatch.drives.folder import FolderDrive
 from drivewatch.drives.paths import drive_paths, is_bag_folder, is_tub, udacity_log
 from drivewatch.drives.recorded import RecordedDrive
+from drivewatch.drives.rigs import choose_drives
 from drivewatch.drives.udacity import UdacityDrive
 from drivewatch.drives.video import VideoDrive
 from drivewatch.errors import UserError
 from drivewatch.recording import ForeignMcap, Recording
 
 __all__ = ["DEFAULT_FPS", "Drive", "Sample", "check_fps", "drive_paths", "open_drive", "open_drives"]
+log = logging.getLogger(__name__)
 
 
 def check_fps(fps: float) -> float:
@@ -68,7 +71,7 @@ def _open_folder(path: Path, fps: float, camera: str) -> Drive:
         return TubDrive(path, path.resolve().parent, fps)
     if is_bag_folder(path):
         return _open_bag(path, camera, "ros2")
-    drives = drive_paths([path], camera)
+    drives = choose_drives([path], camera).paths
     if len(drives) > 1 and path not in drives:
         raise UserError(f"{path} holds {len(drives)} drives, such as {drives[0]}; name one")
     return FolderDrive(path, fps, camera) if path in drives else open_drive(drives[0], fps, camera)
@@ -87,7 +90,10 @@ def open_drives(paths: list[Path], fps: float = DEFAULT_FPS, camera: str | None 
     A recording of several cameras needs `camera` to pick one, unless that is None, which takes them all.
     """
     drives: list[Drive] = []
-    for path in drive_paths(paths, camera or ""):
+    chosen = choose_drives(paths, camera or "")
+    for remark in chosen.remarks:
+        log.warning("%s", remark)
+    for path in chosen.paths:
         drive = open_drive(path, fps, camera or "")
         if not isinstance(drive, RecordedDrive):
             drives.append(drive)

@@ -142,32 +142,28 @@ def _drives_in(folder: Path, seen: set[Path]) -> Iterator[Path]:
         yield from _drives_in(each, seen)
 
 
-def _may_be_a_camera(drive: Path) -> bool:
-    """Says whether a drive is a plain video or folder of images, with no cameras of its own to choose from."""
+def is_plain(drive: Path) -> bool:
+    """Says whether a drive is a video or a bare folder of images, with no layout that names its cameras."""
     if drive.is_dir():
         return not (_is_one_drive(drive) or camera_folders(drive))
     return drive.suffix.lower() in VIDEO_SUFFIXES
 
 
-def _of_camera(drives: list[Path], camera: str) -> list[Path]:
-    """Leaves out the videos and folders of images that lie beside one that has the camera's name."""
-    named = {each for each in drives if (each.name if each.is_dir() else each.stem).lower() == camera.lower()}
-    rigs = {each.parent for each in named if _may_be_a_camera(each)}
-    return [each for each in drives if each in named or each.parent not in rigs or not _may_be_a_camera(each)]
-
-
-def drive_paths(paths: list[Path], camera: str = "") -> list[Path]:
+def drive_paths(paths: list[Path]) -> list[Path]:
     """Returns the paths of the drives that these paths stand for.
 
-    A folder of drives of any kind stands for all of them, at any depth. A drive named twice counts once. Where
-    one of a folder's drives is named as the `camera`, the others are that drive's other cameras.
+    A folder of drives of any kind stands for all of them, at any depth. A drive named twice counts once.
     """
     found: dict[Path, Path] = {}
     for path in paths:
-        drives = list(_drives_in(path, set())) if path.is_dir() else []
-        for each in (_of_camera(drives, camera) if camera else drives) or [path]:
+        for each in (list(_drives_in(path, set())) if path.is_dir() else []) or [path]:
             found.setdefault(each.resolve(), each)
     return list(found.values())
+
+
+def first_few(names: list[str]) -> str:
+    """Lists up to three names, and counts the rest."""
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def passed_over(paths: list[Path]) -> list[str]:
@@ -190,8 +186,7 @@ def passed_over(paths: list[Path]) -> list[str]:
         if folder.resolve() not in taken and images > len(found) + 1:
             left.append(f"{images} images")
         if left:
-            more = f" and {len(left) - 3} more" if len(left) > 3 else ""
-            notes.append(f"{folder}: passed over {', '.join(left[:3])}{more}; name each drive to have it judged")
+            notes.append(f"{folder}: passed over {first_few(left)}; name each drive to have it judged")
     return notes
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from drivewatch.bundle import Bundle, load_bundle
 from drivewatch.drives import DEFAULT_FPS, check_fps
-from drivewatch.drives.paths import drive_paths, passed_over
+from drivewatch.drives.paths import passed_over
+from drivewatch.drives.rigs import choose_drives
 from drivewatch.errors import UserError
 from drivewatch.object_bundle import has_objects
 from drivewatch.progress import ProgressBar, no_progress
@@ -99,13 +100,13 @@ def evaluate(
     check_gates(least_f1, most_false_alarms_per_hour)
     check_outputs(drives, settings, page, None, replace)
     settings = settings.for_one_camera(camera or settings.main_camera)
-    paths, notes = drive_paths(drives, camera), passed_over(drives)
+    (paths, remarks), notes = choose_drives(drives, camera), passed_over(drives)
     request = _Request(paths, scenarios, nominal, nominal_hours, safety, closed_loop, objects, seed, camera, fps)
     bundle = _checked_bundle(settings, request)
     if against:
         other_settings = settings.model_copy(update={"bundle": str(Path(against).absolute())}, deep=True)
         other_bundle = _checked_bundle(other_settings, request)
-    for note in notes:
+    for note in (*notes, *remarks):
         log.warning("%s", note)
 
     with workers_at(cluster, track) as workers:
@@ -123,7 +124,7 @@ def evaluate(
     if page:
         from drivewatch_evaluation.reports.page import write_page
 
-        write_page(page, ranked, notes, evaluation)
+        write_page(page, ranked, [*notes, *remarks], evaluation)
     return evaluation
 
 

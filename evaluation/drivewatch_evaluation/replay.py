@@ -13,6 +13,7 @@ from drivewatch.bundle import bundle_files, load_bundle
 from drivewatch.drives import Sample, check_fps, open_drive
 from drivewatch.drives.paths import drive_paths, files_read_for, passed_over
 from drivewatch.drives.recorded import RecordedDrive
+from drivewatch.drives.rigs import choose_drives
 from drivewatch.episodes import EpisodeTracker
 from drivewatch.errors import UserError
 from drivewatch.messages import MonitorVerdict, Stream
@@ -160,6 +161,8 @@ class Replayed:
     """The other drives by name, each with why it could not be judged."""
     passed_over: list[str] = field(default_factory=list)
     """Notes on footage in the given folders that belongs to no drive."""
+    remarks: list[str] = field(default_factory=list)
+    """On the drives that the choice of a camera left out, or did not apply to."""
 
     @property
     def failures(self) -> list[str]:
@@ -183,7 +186,8 @@ class Replayed:
                 remarked[remark].append(report.title)
         for remark, (first, *others) in remarked.items():
             log.warning("%s%s: %s", first, f", and {len(others)} more alike" if others else "", remark)
-        for note in (*self.passed_over, *(f"{each.title}: {note}" for each in self.reports for note in each.notes)):
+        general = [*self.passed_over, *self.remarks]
+        for note in (*general, *(f"{each.title}: {note}" for each in self.reports for note in each.notes)):
             log.warning("%s", note)
         if not self.reports and len(self.unreadable) < 2:
             return
@@ -192,7 +196,7 @@ class Replayed:
         if page:
             from drivewatch_evaluation.reports.page import write_page
 
-            write_page(page, self.ranked, self.passed_over)
+            write_page(page, self.ranked, general)
 
 
 def check_outputs(
@@ -247,7 +251,7 @@ def replay_drives(
     if not given:
         raise UserError("name some drives")
     check_outputs(given, settings, page, export, replace)
-    paths, notes = drive_paths(given, settings.source.camera), passed_over(given)
+    (paths, remarks), notes = choose_drives(given, settings.source.camera), passed_over(given)
     clipping = clip_options(given, clips, frames, around)
     several = len(paths) > 1
     if several and not settings.cameras:
@@ -261,7 +265,7 @@ def replay_drives(
     ]
     with workers_at(cluster, track) as workers:
         results = workers.attempt(jobs, "Replaying drives")
-    replayed = Replayed([], passed_over=notes)
+    replayed = Replayed([], passed_over=notes, remarks=remarks)
     for path, result in zip(paths, results, strict=True):
         if isinstance(result, UserError):
             replayed.unreadable[str(path)] = result.naming(str(path))

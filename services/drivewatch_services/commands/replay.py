@@ -59,7 +59,8 @@ def replay(
 ) -> None:
     """Judge drives, frame by frame."""
     from drivewatch.drives import open_drive
-    from drivewatch.drives.paths import drive_paths, passed_over
+    from drivewatch.drives.paths import passed_over
+    from drivewatch.drives.rigs import choose_drives
     from drivewatch.settings import load_settings
     from drivewatch_evaluation import replay as replaying
     from drivewatch_evaluation.reports.drive_report import describe_episode
@@ -68,7 +69,7 @@ def replay(
     from drivewatch_pipeline.outputs import refuse_input
     from drivewatch_pipeline.sources import bundle_for, settings_for
 
-    first, *others = drive_paths(drives, camera)
+    (first, *others), remarks = choose_drives(drives, camera)
     if live and (jsonl or as_run or report or alarms or clips or frames or fail_on_alarm):
         raise UserError(
             "--live goes with neither --jsonl, --as-run, --report, --alarms, --clips, --frames nor --fail-on-alarm"
@@ -94,8 +95,8 @@ def replay(
 
         drive = open_drive(first, fps, settings.source.camera)
         bundle_for(drive, settings)
-        for remark in drive.remarks:
-            log.warning("%s: %s", first, remark)
+        for remark in (*remarks, *(f"{first}: {each}" for each in drive.remarks)):
+            log.warning("%s", remark)
         launch(settings_for(drive, settings))
         return
     # A monitor runs unless nothing would come of its verdicts.
@@ -108,7 +109,7 @@ def replay(
         for verdict in played.verdicts():
             if verdict.monitor == printed:
                 print(verdict.model_dump_json())
-        replayed = replaying.Replayed(played.reports, passed_over=passed_over(drives))
+        replayed = replaying.Replayed(played.reports, passed_over=passed_over(drives), remarks=remarks)
         replayed.write(report, alarms)
     else:
         from drivewatch_services.terminal import track
