@@ -9,6 +9,7 @@ import pytest
 
 from drivewatch.bundle import load_bundle
 from drivewatch.object_bundle import has_objects
+from drivewatch_pipeline.calibrate import calibrate_bundle
 from support import cli, decoded, judge, observe, write_video
 
 
@@ -64,6 +65,15 @@ def test_an_alarm_is_called_accepted_just_if_it_is_gone(defaults, tmp_path, cond
     last = json.loads(cli("replay", video, "--bundle", tmp_path / "b", "--jsonl").stdout.splitlines()[-1])
     assert last["alarm"] == ("occlusion" in conditions) == ("NOT accepted" in printed)
     assert last["alarm"] != ("Accepted as nominal" in printed)
+
+
+def test_an_alarm_that_is_not_accepted_leaves_nothing_in_the_bundle(defaults, tmp_path):
+    dark = {"illumination": 0.3}
+    episodes = [{"start_s": 1, "end_s": 4, "set": dark}, {"start_s": 4, "set": {"occlusion": 0.4}}]
+    video = write_video(tmp_path / "a.mp4", decoded(observe(seconds=6, episodes=episodes)))
+    calibrated = calibrate_bundle(defaults.bundle_path, tmp_path / "b", nominal=[video])
+    assert (len(calibrated.accepted), len(calibrated.remaining)) == (0, 1)
+    assert all(alarmed(load_bundle(tmp_path / "b"), conditions=dark))
 
 
 def test_a_new_budget_moves_the_thresholds_and_keeps_what_was_accepted(corrected, tmp_path):

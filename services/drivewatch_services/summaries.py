@@ -39,7 +39,9 @@ def describe_calibration(calibrated: Calibrated, had_footage: bool) -> str:
             "Something large keeps its place in the picture; if it belongs there, fit with --mask."
         )
     if had_footage and not (calibrated.accepted or calibrated.remaining):
-        lines.append("The nominal footage raised no alarm. `frozen` is a rule, which calibrating does not change.")
+        lines.append(
+            "The nominal footage raised no scene alarm. `frozen` is a rule, which calibrating does not change."
+        )
     if calibrated.manifest.steering:
         lines.append(_describe_steering(calibrated.manifest.steering))
     return "\n".join([*lines, _describe_budget(calibrated.manifest.scene)])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -19,7 +19,7 @@ from drivewatch_monitor.scene.alarm import AlarmLogic
 from drivewatch_monitor.scene.calibration import alarmed_frames, calibrate_to_budget, runs_of
 from drivewatch_monitor.scene.encoder import PretrainedEncoder
 from drivewatch_monitor.scene.held_out import HeldOut
-from drivewatch_monitor.scene.monitor import SceneMonitor
+from drivewatch_monitor.scene.monitor import MOST_EXCUSED, SceneMonitor
 from drivewatch_monitor.scene.occlusion import OCCLUSION
 from drivewatch_monitor.stats.calibration import Series
 
@@ -45,7 +45,7 @@ class NominalStretch:
         return (each for each in self.drive.samples() if start_s - ROUNDING_S <= each.header.time <= end_s + ROUNDING_S)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class NominalAlarm:
     """An alarm in a nominal stretch."""
 
@@ -54,6 +54,10 @@ class NominalAlarm:
     end_s: float
     factors: list[str]
     """The factors that were past their alarm level for most of it."""
+    frames: Array = field(repr=False)
+    """The frames in and near it that are over the limits, by their place in the stretch."""
+    may_be_occlusion: bool
+    """Its occlusion score is further over the limit than the scene monitor excuses where something keeps its place."""
 
     def still_raised_by(self, bundle: Bundle) -> bool:
         """Judges its frames again, and says whether the bundle names an occlusion in them."""
@@ -83,7 +87,8 @@ def recalibrate(
     """Returns the new bundle, the alarms in the nominal stretches that it no longer raises, and those that it does.
 
     Their quiet parts join the held-out footage. Their alarms are remembered instead, so they raise no threshold.
-    What remains is an occlusion that keeps its place, of which the scene monitor excuses little.
+    What remains is an occlusion that keeps its place, of which the scene monitor excuses little. Nothing of
+    such an alarm is remembered.
     """
     scene = bundle.manifest.scene
     if not scene.pretrained:
@@ -101,28 +106,43 @@ def recalibrate(
     held_out = HeldOut.from_bytes(HeldOut(before.stretches + quiet).to_bytes())
     scene = calibrate_to_budget(scene, held_out, budget, names)
 
-    logic, accepted, alarms = AlarmLogic(scene, held_out.tables()), before.accepted, []
+    logic, alarms = AlarmLogic(scene, held_out.tables()), []
     for each, on in zip(scored, alarmed, strict=True):
-        on |= alarmed_frames(logic, each.series) & each.inside
-        excesses = each.raw_scores - _limits(scene, logic, ALLOWED_SHARE)
-        if (odd := _widened(on, each.series) & each.inside & (excesses > 0).any(1)).any():
-            accepted = accept(accepted, each.embeddings[odd].astype(np.float32), excesses[odd])
-        for run in (run for run in runs_of(on) if odd[run].any()):
-            raised = np.median(each.series.scores[run], axis=0) > _limits(scene, logic, 1.0)
-            factors = sorted(
-                {name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {OOD_DETECTOR}
-            )
-            alarms.append(NominalAlarm(each.drive, each.times[run.start], each.times[run.stop - 1], factors))
-
+        alarms += _alarms_in(each, on | (alarmed_frames(logic, each.series) & each.inside), scene, logic, names)
     added = [
         FittedDrive(name=each.drive.path.resolve().name, frames=int(each.inside.sum()), source=each.drive.source)
         for each in scored
     ]
     manifest = bundle.manifest.model_copy(update={"scene": scene, "drives": bundle.manifest.drives + added})
-    files = bundle.files | {SCENE_CALIBRATION: HeldOut(held_out.stretches, accepted).to_bytes()}
-    new = Bundle(manifest, files)
-    remaining = [alarm for alarm in alarms if OCCLUSION in alarm.factors and alarm.still_raised_by(new)]
-    return new, [alarm for alarm in alarms if alarm not in remaining], remaining
+
+    def accepting(chosen: list[NominalAlarm]) -> Bundle:
+        accepted = before.accepted
+        for each in scored:
+            frames = [alarm.frames for alarm in chosen if alarm.drive is each.drive]
+            if frames:
+                rows = np.unique(np.concatenate(frames))
+                excesses = each.raw_scores[rows] - _limits(scene, logic, ALLOWED_SHARE)
+                accepted = accept(accepted, each.embeddings[rows].astype(np.float32), excesses)
+        return Bundle(manifest, bundle.files | {SCENE_CALIBRATION: HeldOut(held_out.stretches, accepted).to_bytes()})
+
+    trial = accepting(alarms)
+    remaining = [alarm for alarm in alarms if alarm.may_be_occlusion and alarm.still_raised_by(trial)]
+    gone = [alarm for alarm in alarms if alarm not in remaining]
+    return accepting(gone) if remaining else trial, gone, remaining
+
+
+def _alarms_in(scored: _Scored, on: Array, scene: Scene, logic: AlarmLogic, names: list[str]) -> Iterator[NominalAlarm]:
+    """Yields the alarms of a stretch that have frames over the limits. `on` marks its alarmed frames."""
+    excesses = scored.raw_scores - _limits(scene, logic, ALLOWED_SHARE)
+    odd = scored.inside & (excesses > 0).any(1)
+    for run in (run for run in runs_of(on) if odd[run].any()):
+        raised = np.median(scored.series.scores[run], axis=0) > _limits(scene, logic, 1.0)
+        factors = sorted({name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {OOD_DETECTOR})
+        own = np.zeros_like(on)
+        own[run] = True
+        frames = np.flatnonzero(_widened(own, scored.series) & odd & (own | ~on))
+        occluded = bool((excesses[run][:, logic.units_of[OCCLUSION]] > MOST_EXCUSED).any())
+        yield NominalAlarm(scored.drive, scored.times[run.start], scored.times[run.stop - 1], factors, frames, occluded)
 
 
 def _score(bundle: Bundle, held_out: HeldOut, stretch: NominalStretch, track: ProgressBar) -> _Scored:
