@@ -119,6 +119,8 @@ def test_the_timeline_shows_a_gap_and_the_evidence_of_a_steering_alarm(page, tmp
         for frame in (each.frame for each in observe(seconds=5) if not 1 < each.frame.time < 2):
             steering = 0.8 if frame.time > 3 else frame.requested_steering
             writer.write(frame.model_copy(update={"requested_steering": steering, "captured": frame.time}))
+    replay_drives([tmp_path / "a.mcap"], alarms=tmp_path / "b.csv", monitors=["scene"])
+    assert ",incomplete," in (tmp_path / "b.csv").read_text()
     replay_drives([tmp_path / "a.mcap"], report=tmp_path / "a.html", monitors=["scene", "steering"])
     opened(page, tmp_path / "a.html")
     expect(page.locator("svg .gap title")).to_have_text(["No frames from 1.00 to 2.00 s"])

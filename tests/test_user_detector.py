@@ -197,6 +197,15 @@ def test_saved_boxes_are_evaluated_beside_a_moved_threshold(tmp_path, drive, for
     assert [rate.rival.value for rate in flagged.values()] == [0, 0]
     assert (tmp_path / "out" / "errors.csv").read_text().count("0001.jpg") == 2
     assert "find 2 of the 4" in (told := (tmp_path / "out" / "tables.txt").read_text()) and "inconclusive" in told
+    one = {"image_id": 0, "category_id": 1, "bbox": [10, 10, 50, 50], "score": 0.9}
+    for few, cause in (
+        ([], "no results"),
+        ([one | {"score": 0.02}], "as sure"),
+        ([one | {"category_id": 0}], "classes"),
+    ):
+        (tmp_path / "few").write_text(json.dumps(few))
+        with pytest.raises(UserError, match=cause):
+            evaluate_boxes([data], settings, tmp_path / "none", boxes=tmp_path / "few")
     for bbox, cause in (([0.1, 0.1, 0.2, 0.2], "in pixels"), ([400, 200, 500, 300], "reach well past")):
         (tmp_path / "coco").write_text(json.dumps([each | {"bbox": bbox} for each in results]))
         with pytest.raises(UserError, match=cause):

@@ -94,7 +94,7 @@ def _parse_rows(path: Path, lines: list[str]) -> dict[int, Row]:
         if abs(row.steering or 0.0) > MOST_STEERING:
             raise UserError(
                 f"{where}: steering is a share of full lock, from -1 to 1, and not {row.steering:g}. "
-                "Divide an angle by that of full lock, or rename the column to have it ignored"
+                "Divide it by its value at full lock, or rename the column to have it ignored"
             )
         if rows.setdefault(row.frame, row) is not row:
             raise UserError(f"{where}: frame {row.frame} appears twice")

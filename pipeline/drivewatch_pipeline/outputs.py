@@ -19,7 +19,8 @@ def refuse_input(output: Path, inputs: Iterable[Path | None]) -> None:
         if path.resolve().is_relative_to(output.resolve()) or (
             path.exists() and output.exists() and path.samefile(output)
         ):
-            raise UserError(f"{output} cannot be written, since this command reads {path}; choose another name")
+            verb = "reads" if path.exists() else "would next time read"
+            raise UserError(f"{output} cannot be written, since this command {verb} {path}; choose another name")
 
 
 def check_output(path: Path | None, replace: bool, suffixes: tuple[str, ...], inputs: Iterable[Path | None]) -> None:

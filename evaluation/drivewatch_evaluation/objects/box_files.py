@@ -67,6 +67,8 @@ class SavedBoxes:
         keys = {_key(image.stem) for image in images}
         if len(keys) < len(images):
             raise UserError("two images have the same name, so their boxes cannot be told apart; name one split")
+        if not (self.in_pixels or self.yolo_files):
+            raise UserError(f"{self.path} holds no results")
         if not keys & {*self.in_pixels, *self.yolo_files}:
             raise UserError(f"{self.path} has boxes for none of these images; they are matched by file name")
 

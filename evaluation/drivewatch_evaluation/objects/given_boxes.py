@@ -65,7 +65,7 @@ def evaluate_given(
     check = ImageCheck(objects, wanted, settings.device)
     ratings: list[dict[Kind, tuple[Rated, Rated]]] = []
     errors: list[ErrorRow] = []
-    with_boxes = judged = outside = objects_seen = 0
+    with_boxes = known = judged = outside = objects_seen = 0
     for image in track(images, "Checking boxes", len(images)):
         pixels, truth = image.load(), TrueBoxes.of(image.boxes, spec.classes)
         every = source(image, pixels)
@@ -83,6 +83,7 @@ def evaluate_given(
         raised = checked.rate_false(np.array([-box.confidence for box in boxes]))
         ratings.append({"undetected": (ours["undetected"], lowered), "on_no_object": (ours["on_no_object"], raised)})
         with_boxes += bool(every)
+        known += sum(check.knows(box.label) for box in every)
         judged += len(boxes)
         objects_seen += len(truth.boxes)
         outside += int(outside_image(checked.boxes, size_of(pixels)).sum())
@@ -92,9 +93,12 @@ def evaluate_given(
             f"{outside} of {judged} boxes reach well past their image. A COCO bbox is left, top, width and height, "
             "and a YOLO row is a class, a centre, a size and then the confidence"
         )
+    if not with_boxes:
+        raise UserError("the detector has no box on any of these images")
+    if not known:
+        raise UserError(f"no box is of the bundle's classes ({', '.join(check.names)}); see objects.aliases")
     if not judged:
-        classes = ", ".join(check.names)
-        raise UserError(f"no box is of the bundle's classes ({classes}); see objects.aliases and objects.confidence")
+        raise UserError(f"no box is as sure as objects.confidence asks, which is {wanted.confidence:g}")
     figures = BoxEvaluation(
         images=len(images),
         images_with_boxes=with_boxes,

@@ -85,7 +85,8 @@ def describe_given(result: BoxEvaluation) -> list[str | Table]:
         f"{result.boxes} boxes count, and they find {result.objects_found} of the {result.objects} labelled objects."
     )
     if result.objects_found < LEAST_FOUND * result.objects:
-        advice = "That is so few that the boxes may be misread: check their columns and their class numbers."
+        counts += " That is so few that the boxes may be misread: check their columns and their class numbers."
+        advice = "These figures are inconclusive."
     elif result.images < LEAST_TUNING_IMAGES:
         advice = f"These figures are inconclusive. Setting thresholds takes at least {LEAST_TUNING_IMAGES} images."
     else:

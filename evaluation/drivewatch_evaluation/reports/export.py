@@ -29,13 +29,16 @@ def _rows(drive: RankedDrive, among_others: bool) -> Iterator[list[object]]:
             group,
             report.calibrate_command(each),
         ]
-    if among_others and not report.episodes:
+    if not report.episodes and (among_others or drive.outcome != "clear"):
         causes = [drive.summary] if drive.summary else []
         yield [report.name, "", drive.outcome, None, None, None, None, causes, *(report.stream or ("", "")), "", ""]
 
 
 def write_alarms(path: Path, drives: Sequence[RankedDrive]) -> None:
-    """Writes the drives' episodes to a `.json` or `.csv` file. Of several drives, one without any has a row too."""
+    """Writes the drives' episodes to a `.json` or `.csv` file.
+
+    A drive without any has a row too, unless it is the only one and is clear.
+    """
     several = len({drive.report.name for drive in drives}) > 1
     rows = [row for drive in drives for row in _rows(drive, several)]
     if path.suffix.lower() == ".json":
