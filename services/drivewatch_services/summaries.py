@@ -40,7 +40,7 @@ def describe_calibration(calibrated: Calibrated, had_footage: bool) -> str:
         )
     if had_footage and not (calibrated.accepted or calibrated.remaining):
         lines.append(
-            "The nominal footage raised no scene alarm. `frozen` is a rule, which calibrating does not change."
+            "The nominal footage raised no scene alarm. `frozen` is a rule, which calibrating leaves alone."
         )
     if calibrated.manifest.steering:
         lines.append(_describe_steering(calibrated.manifest.steering))

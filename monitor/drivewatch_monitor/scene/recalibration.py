@@ -106,7 +106,7 @@ def recalibrate(
     held_out = HeldOut.from_bytes(HeldOut(before.stretches + quiet).to_bytes())
     scene = calibrate_to_budget(scene, held_out, budget, names)
 
-    logic, alarms = AlarmLogic(scene, held_out.tables()), []
+    logic, alarms = AlarmLogic(scene, held_out.tables()), list[NominalAlarm]()
     for each, on in zip(scored, alarmed, strict=True):
         alarms += _alarms_in(each, on | (alarmed_frames(logic, each.series) & each.inside), scene, logic, names)
     added = [
