@@ -72,7 +72,7 @@ def test_one_bad_drive_does_not_stop_the_rest_and_exports_stay_text(folder, tmp_
     del rows[2:]
     assert [(row["drive"], row["reasons"]) for row in rows] == [("'=two.mp4", "fog"), ("'=two.mp4", "illumination")]
     assert "already exists" in replay(folder, "calm.mp4", "--alarms", tmp_path / "a.csv").stderr
-    assert "this command reads" in replay(folder, "calm.mp4", "--alarms", "calm.csv", "--replace").stderr
+    assert "would next time read" in replay(folder, "calm.mp4", "--alarms", "calm.csv", "--replace").stderr
     replay(folder, "=two.mp4", "--alarms", tmp_path / "a.json")
     assert [alarm["first_frame"] for alarm in json.loads((tmp_path / "a.json").read_text())] == [
         int(r["first_frame"]) for r in rows
