@@ -132,6 +132,13 @@ def test_a_box_hides_a_miss_within_it_just_if_the_stated_threshold_believes_the_
     assert checked.boxes[0].no_object != believed and bool(checked.misses) != believed
 
 
+def test_boxes_are_checked_at_the_checkers_rate_and_at_once_in_a_new_drive(defaults, drive):
+    monitor, (image,) = BoxMonitor(defaults.bundle_path, channels="bgr"), decoded(drive[:1])
+    looked = [monitor.judge(image, [], time=time) is not None for time in (0, 0.05, 0.1, 0.15, 0.02)]
+    monitor.reset()
+    assert looked == [True, False, True, False, True] and monitor.judge(image, [], time=0.03)
+
+
 def test_a_stored_bundle_without_a_verifier_checks_boxes_by_its_detector(defaults, drive, tmp_path):
     objects = load_objects(defaults.bundle_path)
     manifest = objects.manifest.model_copy(update={"verifier": None, "format_version": 1})

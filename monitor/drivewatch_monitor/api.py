@@ -127,9 +127,11 @@ class BoxMonitor:
             raise ValueError(f"`boxes` is a list, which is empty for none; got {boxes!r}")
         detections = [_detection(row) for row in boxes]
         frame, image = self._camera.take(image, time, speed_mps)
-        frame.jpeg, frame.detections = encode(image), detections
         if scene:
             self._checker.hear(scene)
+        if self._checker.is_between_passes(frame.time):
+            return None
+        frame.jpeg, frame.detections = encode(image), detections
         verdict = self._checker.assess(frame)
         assert isinstance(verdict, ObjectVerdict | None)
         return verdict

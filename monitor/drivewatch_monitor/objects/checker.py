@@ -81,12 +81,16 @@ class ObjectChecker(StreamMonitor):
         false, missed = self._lasting(self.false), self._lasting(self.missed)
         return ObjectAlarm(state="starting", false_boxes=false, missed_boxes=missed)
 
+    def is_between_passes(self, time: float) -> bool:
+        """Says whether a frame of the present run, at this time, is skipped without a look at its image."""
+        return self.run_id is not None and self.latest.time <= time < self.next_pass - SLACK_S
+
     def check(self, frame: Frame) -> ObjectVerdict | None:
         """Judges a frame, unless it falls between two passes of the detector."""
         first_boxes = frame.detections is not None and self.boxes_came_at is None
         if frame.time < self.latest.time or first_boxes:  # any tracks so far are of another detector
             self.begin_run(frame)
-        if frame.time < self.next_pass - SLACK_S:
+        if self.is_between_passes(frame.time):
             return None
         if frame.detections is None and self.boxes_came_at is not None:  # the agent's detector may be slower
             if frame.time - self.boxes_came_at <= LONGEST_INTERVAL_S:
