@@ -12,7 +12,6 @@ import time
 from contextlib import closing
 
 import msgpack
-import numpy as np
 import psutil
 import pytest
 import zmq
@@ -94,17 +93,22 @@ class TestOneRunningSystem:
     def test_a_service_that_waits_for_a_core_is_reported_and_not_restarted(self, harness):
         child, core = harness.system.children["object-checker"], {min(os.sched_getaffinity(0))}
         harness.watch(PATIENCE_S, until=is_checkers_heartbeat)
-        starved, rival = child.popen, subprocess.Popen([sys.executable, "-c", "while True: pass"])
-        try:
-            os.sched_setaffinity(rival.pid, core)
-            os.sched_setaffinity(starved.pid, core)
-            os.sched_setscheduler(starved.pid, os.SCHED_IDLE, os.sched_param(0))
-            on_bus, at_gateway = harness.watch(GIVE_UP_S + child.spec.timeout_s + 3)
-        finally:
-            rival.kill()
-            rival.wait()
-        beats = [when for when, message in on_bus if is_checkers_heartbeat(message)]
-        assert max(np.diff([on_bus[0][0], *beats, on_bus[-1][0]])) > HUNG_S + child.spec.timeout_s, "it was not starved"
+        starved, beats = child.popen, [time.monotonic()]
+
+        def silent_past_both_limits(message):
+            os.sched_setaffinity(starved.pid, core)  # after a late answer it takes all cores
+            if is_checkers_heartbeat(message):
+                beats.append(time.monotonic())
+            return time.monotonic() - beats[-1] > max(HUNG_S, GIVE_UP_S) + child.spec.timeout_s + 2
+
+        with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as rival:
+            try:
+                os.sched_setaffinity(rival.pid, core)
+                os.sched_setscheduler(starved.pid, os.SCHED_IDLE, os.sched_param(0))
+                _, at_gateway = harness.watch(PATIENCE_S, until=silent_past_both_limits)
+                assert silent_past_both_limits(None), "it was not starved"
+            finally:
+                rival.kill()
         assert child.popen is starved and starved.poll() is None
         assert any("object-checker" in m.stale for _, m in at_gateway if isinstance(m, HealthAlarm))
 
