@@ -236,7 +236,7 @@ def test_fit_then_evaluate_writes_the_thesis_tables(labelled, shipped, tmp_path)
         cv2.imread(str(out / f"{name}.png")) is not None for name in ("risk-coverage", "false-boxes", "missed-boxes")
     )
     assert (
-        "choose another --out"
+        "is not an empty folder"
         in cli("objects", "evaluate", labelled, "--bundle", bundle, "--out", out, ok=False).stderr
     )
 
