@@ -161,9 +161,9 @@ def drive_paths(paths: list[Path]) -> list[Path]:
     return list(found.values())
 
 
-def first_few(names: list[str]) -> str:
-    """Lists up to three names, and counts the rest."""
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+def first_few(names: list[str], most: int = 3) -> str:
+    """Lists the first names, and counts the rest."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def passed_over(paths: list[Path]) -> list[str]:

@@ -26,8 +26,9 @@ def choose_drives(paths: list[Path], camera: str) -> ChosenDrives:
     for path in paths:
         drives = drive_paths([path])
         others, unnamed = _sort_out(path, drives, camera)
+        left_out = set(others)
         for each in drives:
-            if each not in others:
+            if each not in left_out:
                 chosen.setdefault(each.resolve(), each)
         if others:
             remarks.append(f"{path}: with --camera {camera}, left out as other cameras: {_listed(others, path)}")

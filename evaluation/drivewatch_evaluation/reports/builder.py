@@ -5,17 +5,15 @@ from pathlib import Path
 
 from drivewatch.bundle import Bundle
 from drivewatch.drives import DEFAULT_FPS, Drive, Sample
-from drivewatch.drives.gaps import Clock
 from drivewatch.drives.recorded import RecordedDrive
 from drivewatch.episodes import Episode, EpisodeTracker
 from drivewatch.manifest import FROZEN
 from drivewatch.messages import MonitorVerdict, Stream, Verdict
 from drivewatch_evaluation.reports.drive_report import Calibration, DriveReport, LabelledShift, Run
-from drivewatch_evaluation.reports.evidence import Trace
 from drivewatch_evaluation.reports.illustrator import Illustrator
 from drivewatch_evaluation.reports.overlays import INTO_ALARM_S, unfamiliar_part
 
-ILLUSTRATED_EPISODES, DRAWN_GAPS = 100, 200
+ILLUSTRATED_EPISODES = 100
 
 
 def as_typed(folder: Path) -> str:
@@ -36,7 +34,7 @@ class ReportBuilder:
         self.listed: set[Episode] = set()
         self.started: dict[tuple[str, Stream, str], bool] = {}
         """For each monitor, stream and run, whether its latest verdict was past `starting`."""
-        self.clock, self.shift = Clock(), ""
+        self.shift = ""
 
     def read_from(self, drive: Drive, name: str, stream: Stream, camera: str, fps: float) -> None:
         """Takes the drive's remarks, and how `calibrate` would read it. `camera` and `fps` are the user's options."""
@@ -77,10 +75,7 @@ class ReportBuilder:
         if isinstance(verdict, Verdict):
             self._note_frame(sample, verdict)
         if self.illustrator and report.runs and report.runs[-1].run_id == verdict.run_id:
-            traces = report.runs[-1].traces
-            if verdict.monitor not in traces:
-                traces[verdict.monitor] = Trace()
-            traces[verdict.monitor].add(verdict)
+            report.runs[-1].traces[verdict.monitor].add(verdict)
 
     def _may_be_listed(self, episode: Episode) -> bool:
         return episode.ended_s is None or episode in self.listed
@@ -92,14 +87,12 @@ class ReportBuilder:
         report.without_speed += FROZEN in verdict.unchecked
         if not report.runs or report.runs[-1].run_id != verdict.run_id:
             report.runs.append(Run(verdict.run_id, verdict.time, verdict.time))
-            self.clock, self.shift = Clock(), ""
+            self.shift = ""
         run, shift = report.runs[-1], "+".join(sample.shift or [])
         run.end_s = max(run.end_s, verdict.time)
         if self.illustrator is None:
             return
-        self.clock.tick(verdict.time)
-        if len(self.clock.gaps) != len(run.gaps) and len(self.clock.gaps) <= DRAWN_GAPS:
-            run.gaps = [(run.start_s + after_s, run.start_s + after_s + gap_s) for after_s, gap_s in self.clock.gaps]
+        run.clock.tick(verdict.time)
         if shift:
             if shift != self.shift:
                 run.shifts.append(LabelledShift(shift, verdict.time, verdict.time))

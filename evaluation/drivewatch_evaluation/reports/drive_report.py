@@ -1,16 +1,18 @@
 """The report on one drive. It keeps no frames, beyond a few small images for each alarm."""
 
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from drivewatch.drives.gaps import Clock
 from drivewatch.episodes import Episode, describe_count
 from drivewatch.manifest import FROZEN
 from drivewatch.messages import Stream
 from drivewatch.topics import SCENE_MONITOR
 from drivewatch_evaluation.reports.evidence import Trace
 
+DRAWN_GAPS = 200
 Pictures = dict[str, bytes]
 """JPEG files by their captions."""
 
@@ -44,11 +46,16 @@ class Run:
     run_id: str
     start_s: float
     end_s: float
-    traces: dict[str, Trace] = field(default_factory=dict)
+    traces: dict[str, Trace] = field(default_factory=lambda: defaultdict(Trace))
     """By monitor."""
-    gaps: list[tuple[float, float]] = field(default_factory=list)
-    """The start and the end of each stretch without frames."""
+    clock: Clock = field(default_factory=Clock)
     shifts: list[LabelledShift] = field(default_factory=list)
+
+    @property
+    def gaps(self) -> list[tuple[float, float]]:
+        """The start and the end of its first stretches without frames."""
+        first = self.clock.gaps[:DRAWN_GAPS]
+        return [(self.start_s + after_s, self.start_s + after_s + gap_s) for after_s, gap_s in first]
 
 
 class Calibration(NamedTuple):

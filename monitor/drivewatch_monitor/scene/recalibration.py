@@ -134,9 +134,9 @@ def recalibrate(
 def _alarms_in(scored: _Scored, on: Array, scene: Scene, logic: AlarmLogic, names: list[str]) -> Iterator[NominalAlarm]:
     """Yields the alarms of a stretch that have frames over the limits. `on` marks its alarmed frames."""
     excesses = scored.raw_scores - _limits(scene, logic, ALLOWED_SHARE)
-    odd = scored.inside & (excesses > 0).any(1)
+    odd, alarm_levels = scored.inside & (excesses > 0).any(1), _limits(scene, logic, 1.0)
     for run in (run for run in runs_of(on) if odd[run].any()):
-        raised = np.median(scored.series.scores[run], axis=0) > _limits(scene, logic, 1.0)
+        raised = np.median(scored.series.scores[run], axis=0) > alarm_levels
         factors = sorted({name for name, is_raised in zip(names, raised, strict=True) if is_raised} - {OOD_DETECTOR})
         own = np.zeros_like(on)
         own[run] = True

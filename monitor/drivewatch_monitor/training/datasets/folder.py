@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from natsort import natsorted, ns
 from pydantic import ValidationError
 
-from drivewatch.drives.paths import IMAGE_SUFFIXES
+from drivewatch.drives.paths import IMAGE_SUFFIXES, first_few
 from drivewatch.errors import UserError, explain
 from drivewatch.images import size_of
 from drivewatch_monitor.objects.boxes import are_shares, as_array, outside_image
@@ -146,8 +146,7 @@ def _match(path: Path, label_files: list[Path], image_files: list[Path], notes: 
                 )
     notes += choices[:1]
     if orphans:
-        more = f" and {len(orphans) - NAMED_IN_A_NOTE} more" if len(orphans) > NAMED_IN_A_NOTE else ""
-        notes.append(f"{path}: labels without an image were left out: {', '.join(orphans[:NAMED_IN_A_NOTE])}{more}")
+        notes.append(f"{path}: labels without an image were left out: {first_few(orphans, NAMED_IN_A_NOTE)}")
     if not matched:
         formats = "KITTI, Pascal VOC, YOLO, COCO, CVAT, LabelMe or DOTA"
         raise UserError(notes[-1] if orphans else f"{path} holds no {formats} labels of boxes")
