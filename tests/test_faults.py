@@ -27,6 +27,7 @@ from drivewatch_evaluation.text import as_text
 from drivewatch_services.bench import compare
 from drivewatch_services.bench.faults import inject_fault
 from drivewatch_services.bench.harness import bench_harness
+from drivewatch_services.bench.speed import Speed, describe_speed
 from drivewatch_services.live.runner import GIVE_UP_S
 from drivewatch_services.live.starvation import StarvationClock
 from drivewatch_services.live.system import HUNG_S
@@ -297,12 +298,21 @@ def test_a_paused_system_restarts_nothing_and_everything_listens_on_loopback(sta
     assert run.services() == services
 
 
-def test_the_benchmark_measures_every_service_and_both_references():
-    speed = json.loads(cli("bench", "--seconds", 2, "--json").stdout)
-    services = speed["live"]["services"]
+def test_the_benchmark_measures_every_service_and_both_references_and_names_one_that_hardly_answers(tmp_path):
+    (tmp_path / "a.toml").write_text("[objects]\nrate_hz = 0.1\n[bus]\nmax_age_s = 2\n[supervisor]\ntimeout_s = 2\n")
+    speed = Speed.model_validate_json(cli("bench", "--seconds", 2, "--config", tmp_path / "a.toml", "--json").stdout)
+    services = speed.live.services
     assert {*STEERING_PATH, "object-checker", "dashboard"} < set(services)
-    assert services["scene-monitor"]["latency_ms"]["count"] > 10 and services["scene-monitor"]["peak_mb"] < 200
-    assert speed["floor_ms"]["count"] and speed["paper_ms"]["count"] and "1920x1080" in speed["lock_step_ms"]
+    assert services["scene-monitor"].latency_ms.count == services["scene-monitor"].answers
+    assert services["scene-monitor"].peak_mb < 200 and services["proxy"].answers is None
+    assert speed.floor_ms.count and speed.paper_ms.count and "1920x1080" in speed.lock_step_ms
+    assert services["object-checker"].answers < 2 and services["object-checker"].latency_ms is None
+    text = as_text(describe_speed(speed))
+    assert "NOT MEASURED: object-checker" in text and "times the verdict's p50" in text
+    assert "NOT MEASURED: scene-monitor" not in text and "NOT MEASURED: proxy" not in text
+    services["scene-monitor"].latency_ms, services["scene-monitor"].answers = None, 1
+    text = as_text(describe_speed(speed))
+    assert "NOT MEASURED: scene-monitor gave 1 of" in text and "times the verdict's p50" not in text
 
 
 def test_two_bundles_are_timed_side_by_side_through_every_interface(format_1_folder, defaults, monkeypatch):

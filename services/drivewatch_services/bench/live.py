@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import defaultdict
 
 import psutil
 from pydantic import BaseModel
@@ -22,7 +21,7 @@ from drivewatch_evaluation.lane_keeping import LaneKeeping
 from drivewatch_evaluation.latency import Percentiles
 from drivewatch_evaluation.scoring import score_case
 from drivewatch_pipeline.table import BRIDGE
-from drivewatch_services.bench.harness import Harness, bench_harness, measured
+from drivewatch_services.bench.harness import Harness, bench_harness
 from drivewatch_services.live.services import enabled_services
 from drivewatch_services.terminal import track
 
@@ -33,7 +32,10 @@ class Service(BaseModel):
     """One service's start-up time, latency, CPU and memory."""
 
     ready_s: float
+    answers: int | None
+    """How many of its answers arrived. None for a service that answers no frames."""
     latency_ms: Percentiles | None
+    """None without two answers, as from a background service on a busy machine."""
     cpu_percent: float
     idle_cpu_percent: float | None
     peak_mb: float
@@ -68,12 +70,12 @@ def _cpu_percent(harness: Harness, processes: dict[str, psutil.Process], seconds
 
 def measure_live(settings: Settings, seconds: float) -> Live:
     """Runs all services for `seconds` after a warm-up, and measures them."""
-    latencies: dict[str, list[float]] = defaultdict(list)
     shifts: dict[int, list[str]] = {}
     verdicts: list[Verdict] = []
     commanded: dict[int, float] = {}
     keeping, episodes, object_alarms, health_alarms = LaneKeeping(), EpisodeTracker(), 0, 0
     by_answer = {spec.answer: spec for spec in enabled_services(settings) if spec.answer}
+    latencies: dict[str, list[float]] = {spec.name: [] for spec in by_answer.values()}
     with bench_harness(settings) as harness:
         children = harness.system.children
         processes = {name: psutil.Process(child.popen.pid) for name, child in children.items()}
@@ -124,7 +126,8 @@ def measure_live(settings: Settings, seconds: float) -> Live:
         services={
             name: Service(
                 ready_s=ready_s[name],
-                latency_ms=measured(latencies[name]) if name in latencies else None,
+                answers=len(latencies[name]) if name in latencies else None,
+                latency_ms=Percentiles.of(latencies.get(name, [])),
                 cpu_percent=busy[name],
                 idle_cpu_percent=idle.get(name),
                 peak_mb=max(each[name].rss for each in memory) / 1e6,

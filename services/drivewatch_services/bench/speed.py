@@ -53,19 +53,27 @@ def describe_speed(speed: Speed) -> list[str | Table]:
         cpu = [f"{each.cpu_percent:.1f}", formatted(each.idle_cpu_percent, ".1f")]
         memory = [f"{each.peak_mb:.0f}", f"{each.early_mb:.1f} to {each.final_mb:.1f}"]
         rows.append([name, f"{each.ready_s:.1f}", *latency, *cpu, *memory])
-    verdict = live.services["scene-monitor"].latency_ms
-    assert verdict
-    floor = speed.floor_ms.p50
+    verdict, floor = live.services["scene-monitor"].latency_ms, speed.floor_ms.p50
+    against_floor = f"The floor: {floor:.2f} ms."
     paper = "The paper's pipeline is timed only with the `train` extra."
     if speed.paper_ms:
-        ms = speed.paper_ms.p50
-        paper = f"The paper's pipeline: {ms:.1f} ms, {ms / verdict.p50:.1f} times the verdict's p50."
+        ratio = f", {speed.paper_ms.p50 / verdict.p50:.1f} times the verdict's p50" if verdict else ""
+        paper = f"The paper's pipeline: {speed.paper_ms.p50:.1f} ms{ratio}."
+    if verdict:
+        against_floor += f" The verdict's p50 is {verdict.p50 / floor:.2f} times that."
+    unmeasured = [
+        f"NOT MEASURED: {name} gave {each.answers} of the 2 answers that a latency needs, so the others ran without "
+        "its load. Give more --seconds, or free the cores."
+        for name, each in live.services.items()
+        if each.answers is not None and each.latency_ms is None
+    ]
     return [
         f"{live.frames} frames in {live.seconds:.0f} s; the scene monitor skipped {live.skipped}. Latency runs from a "
         "frame's publication to a subscriber's receipt of the verdict, or to the publication of steering and command.",
         table(["service", "ready s", "p50 ms", "p99 ms", "CPU %", "idle CPU %", "peak MB", "heap MB"], rows),
+        *unmeasured,
         f"Commands within the tick: {live.commands_within_tick:.2%} of frames.",
-        f"The floor: {floor:.2f} ms. The verdict's p50 is {verdict.p50 / floor:.2f} times that.",
+        against_floor,
         paper,
         "The scene monitor alone: "
         + ", ".join(f"{ms:.2f} ms at {size}" for size, ms in speed.lock_step_ms.items())
