@@ -1,5 +1,6 @@
 """The shipped steering monitor, in closed loop, behind a guard, live and in replay."""
 
+import math
 import re
 from itertools import groupby
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import zmq
 
+from drivewatch.bundle import load_bundle
 from drivewatch.messages import Frame, Release, StandingAlarm
 from drivewatch.settings import load_settings
 from drivewatch.wire import pack
@@ -144,6 +146,19 @@ def test_a_video_is_checked_if_it_has_steering_and_calibrating_keeps_the_monitor
         for rate in (0.001, 600)
     )
     assert strict.manifest.steering.channels["lag"].score > lax.manifest.steering.channels["lag"].score
+
+
+@pytest.mark.parametrize(("bias", "told"), [(0.05, "alarm level for disagreement from 1.2 to"), (0.3, "did NOT take")])
+def test_calibrating_on_wrong_steering_costs_no_check_and_says_what_it_does(
+    tmp_path, defaults, shipped, nominal, bias, told
+):
+    laps = nominal * math.ceil(600 / len(nominal))
+    video = write_video(tmp_path / "a.mp4", decoded(laps))
+    rows = [f"{n},{each.truth.steering + bias}\n" for n, each in enumerate(laps)]
+    video.with_suffix(".csv").write_text("frame,steering\n" + "".join(rows))
+    assert told in cli("calibrate", defaults.bundle_path, "--nominal", video, "--out", tmp_path / "b").stderr
+    channels = load_bundle(tmp_path / "b").manifest.steering.channels
+    assert channels.keys() == shipped.manifest.steering.channels.keys()
 
 
 def test_a_live_alarm_is_published_and_the_car_is_released_by_command_but_not_through_the_gateway(

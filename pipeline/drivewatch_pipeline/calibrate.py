@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from drivewatch.bundle import check_destination, load_bundle, save_bundle
+from drivewatch.bundle import Bundle, check_destination, load_bundle, save_bundle
 from drivewatch.drives import DEFAULT_FPS, open_drives
 from drivewatch.errors import UserError
 from drivewatch.manifest import Manifest
@@ -56,12 +56,32 @@ def calibrate_bundle(
     check_destination(out, replace, objects_from=folder)
     calibrated, accepted, remaining = recalibrate(loaded, footage, false_alarms_per_hour, track)
     if calibrated.manifest.steering:
-        rates, size = calibrated.manifest.scene.false_alarms, loaded.manifest.camera
-        assert rates and rates.budget_per_hour
-        steered = (read_steered(each.drive, each.samples(), size) for each in footage)
-        calibrated = recalibrate_steering(calibrated, steered, rates.budget_per_hour)
+        calibrated = _calibrate_steering(calibrated, footage)
     save_bundle(calibrated, out, replace, objects_from=folder)
     for each in footage:
         for note in (*each.drive.remarks, *each.drive.notes):
             log.warning("%s: %s", each.drive.path, note)
     return Calibrated(calibrated.manifest, accepted, remaining)
+
+
+def _calibrate_steering(bundle: Bundle, footage: list[NominalStretch]) -> Bundle:
+    """Returns the bundle with its steering monitor calibrated on the footage too, unless that would cost it a check."""
+    rates = bundle.manifest.scene.false_alarms
+    assert rates and rates.budget_per_hour
+    steered = (read_steered(each.drive, each.samples(), bundle.manifest.camera) for each in footage)
+    without_footage = recalibrate_steering(bundle, [], rates.budget_per_hour)
+    with_footage = recalibrate_steering(bundle, steered, rates.budget_per_hour)
+    assert without_footage.manifest.steering and with_footage.manifest.steering
+    before, after = without_footage.manifest.steering.channels, with_footage.manifest.steering.channels
+    if lost := [name for name in before if name not in after]:
+        log.warning(
+            "The steering monitor did NOT take this footage as nominal: it could then no longer check for %s. "
+            "`drivewatch replay` shows the footage's steering alarms.",
+            ", ".join(lost),
+        )
+        return without_footage
+    for name, channel in before.items():
+        old, new = round(channel.score, 2), round(after[name].score, 2)
+        if new > old:
+            log.warning("The footage raises the steering monitor's alarm level for %s from %g to %g.", name, old, new)
+    return with_footage
