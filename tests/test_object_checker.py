@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from itertools import groupby
 
 import cv2
 import numpy as np
@@ -13,7 +14,7 @@ from torchvision import models
 from drivewatch.bundle import load_bundle, save_bundle
 from drivewatch.drives import Sample
 from drivewatch.errors import UserError
-from drivewatch.messages import Box, CheckedBox, Frame, MissedBox, ObjectAlarm, ObjectVerdict
+from drivewatch.messages import Box, CheckedBox, Frame, MissedBox, MonitorVerdict, ObjectAlarm, ObjectVerdict
 from drivewatch.monitoring import MonitorNode
 from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
@@ -51,6 +52,32 @@ def test_nominal_traffic_is_found_at_its_own_rate_and_raises_no_alarm(defaults):
         if box.bottom - box.top > 12
     ]
     assert len(near) > 100 and sum(overlap > 0.5 for overlap in near) > 0.9 * len(near)
+
+
+@pytest.fixture(scope="module")
+def oncoming_traffic():
+    return observe(CameraSettings(width=640, height=360, fps=10), seconds=30, layout=1000, scenery="suburb", traffic=10)
+
+
+@pytest.mark.parametrize(
+    "steps", [[5], [7], [10], [15], [4, 13, 8], [1] * 7 + [12]], ids=lambda steps: f"every {steps} frames"
+)
+def test_cars_that_pass_between_slow_or_stalled_passes_raise_no_alarm(defaults, oncoming_traffic, steps):
+    taken = np.cumsum(np.resize(steps, len(oncoming_traffic)))
+    seen = checked(defaults, [oncoming_traffic[number] for number in taken if number < len(oncoming_traffic)])
+    assert any(verdict.boxes for verdict, _ in seen) and not any(verdict.alarm for verdict, _ in seen)
+
+
+def test_a_loss_that_ends_with_the_blindness_begins_no_alarm_after_it(defaults):
+    checker, states = checker_for(defaults), []
+    for each in observe(seconds=3.5, **LOST | {"episodes": [{"start_s": 1, "end_s": 2.5, "set": {"camouflage": 1}}]}):
+        blind = 1 <= each.frame.time < 2.5
+        checker.hear(
+            MonitorVerdict(monitor="scene", state="alarm" if blind else "clear", reasons=["occlusion"] * blind)
+        )
+        if verdict := checker.assess(each.frame):
+            states.append(verdict.state)
+    assert [state for state, _ in groupby(states)] == ["starting", "clear", "unavailable", "clear"]
 
 
 def test_a_car_that_the_detector_loses_raises_the_alarm_where_the_car_is(defaults):

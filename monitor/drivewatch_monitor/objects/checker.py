@@ -23,7 +23,7 @@ from drivewatch.settings import ObjectSettings, Settings
 from drivewatch.topics import OBJECT_MONITOR
 from drivewatch_monitor.objects.following import Follower, Pass
 from drivewatch_monitor.objects.image_check import Checked, ImageCheck
-from drivewatch_monitor.objects.tracks import Tracker
+from drivewatch_monitor.objects.tracks import Track, Tracker
 from drivewatch_monitor.objects.user_detector import UserDetector
 
 SEEN_TO_WORK_S = 0.5
@@ -138,6 +138,9 @@ class ObjectChecker(StreamMonitor):
         """Returns the verdict's state and reasons, from how long each doubt has lasted."""
         if problem := self._why_blind(frame.time):
             return ObjectVerdict(**frame.origin(), state="unavailable", problem=problem)
+        if not self.latest.alarm:  # the grace for a flicker holds an alarm, and must not begin one after blindness
+            self._forget_ended(self.false, frame.time)
+            self._forget_ended(self.missed, frame.time)
         doubts: dict[str, Sequence[Box]] = {"false": self._lasting(self.false), "missed": self._lasting(self.missed)}
         longest_s = max(self.false.longest_life_s, self.missed.longest_life_s)
         severity = min(MOST_SEVERITY, longest_s / max(SLACK_S, self.settings.persist_s))
@@ -162,8 +165,15 @@ class ObjectChecker(StreamMonitor):
             return f"its detector has found nothing since it lost a {label}"
         return ""
 
+    def _has_lasted(self, track: Track[B]) -> bool:
+        return track.lived_s >= self.settings.persist_s - SLACK_S
+
     def _lasting(self, tracker: Tracker[B]) -> list[B]:
-        return [track.box for track in tracker.tracks if track.lived_s >= self.settings.persist_s - SLACK_S]
+        return [track.box for track in tracker.tracks if self._has_lasted(track)]
+
+    def _forget_ended(self, tracker: Tracker[B], time: float) -> None:
+        """Drops the doubts that have lasted, and that this pass no longer has."""
+        tracker.tracks = [track for track in tracker.tracks if track.seen == time or not self._has_lasted(track)]
 
 
 def checker_for(settings: Settings, camera: str = DEFAULT_CAMERA) -> ObjectChecker:

@@ -19,6 +19,10 @@ ESTABLISHED_S = 0.5
 """How long a box must have been trusted for its vanishing to mean anything. A false box that goes is no miss."""
 FOLLOWED_S, PROPOSALS_FOLLOWED_S = 3.0, 1.0
 EDGE_SHARE = 0.02
+CLOSE_PASSES_S = 0.25
+"""Between passes that are further apart, a car that comes nearer can outrun its track, or leave the image unseen."""
+STEADY_SIGHTINGS, STEADY_GROWTH = 5, 0.08
+"""A box keeps its place over such a gap if it was seen this often, and would grow by less than this share in it."""
 
 
 class Pass(NamedTuple):
@@ -45,6 +49,10 @@ def matters(box: Box, size: Size, settings: ObjectSettings) -> bool:
     """
     tall = box.bottom - box.top >= settings.least_height * size[1]
     return tall and not np.any(touches_edge(as_array([box]), size, EDGE_SHARE * size[0]))
+
+
+def _keeps_its_place(track: Track[CheckedBox], seconds: float) -> bool:
+    return len(track.sightings) >= STEADY_SIGHTINGS and track.growth_per_s * seconds < STEADY_GROWTH
 
 
 class Follower:
@@ -86,6 +94,8 @@ class Follower:
 
     def was_established(self, track: Track[CheckedBox], now: Pass) -> bool:
         """Says whether the end of a track could mean that an object is lost."""
+        if now.interval_s > CLOSE_PASSES_S and not _keeps_its_place(track, now.interval_s):
+            return False
         return track.trusted_s > ESTABLISHED_S and matters(track.box, now.size, self.settings)
 
     def _score_among(self, question: Question, track: Track[Any], present: list[Track[CheckedBox]], now: Pass) -> float:
@@ -94,7 +104,7 @@ class Follower:
     def _note_trust_and_losses(self, present: list[Track[CheckedBox]], now: Pass, scored: bool) -> None:
         for track in present:
             if is_trusted(track.box, lambda box: matters(box, now.size, self.settings)):
-                track.trusted_s += now.interval_s
+                track.trusted_s += min(now.interval_s, CLOSE_PASSES_S)
                 if track.trusted_s > ESTABLISHED_S:
                     self.worked_at, self.lost.given_up = now.time, ""
         for track in self.boxes.seen_at(self.passed_at) if self.passed_at < now.time else ():
