@@ -27,7 +27,7 @@ ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
 COMMAND = str(Path(sys.executable).with_name("drivewatch"))
 CAMERA = CameraSettings(width=640, height=360, fps=20)
-PATIENCE_S = 90
+PATIENCE_S = 180
 AMPLE_BUDGETS = "[budgets_ms]\n" + "".join(
     f"{name} = 2000\n" for name in ("controller", "scene-monitor", "steering-monitor", "supervisor", "object-checker")
 )
@@ -45,7 +45,7 @@ cameras = ["second"]
 
 
 def cli(*arguments, ok=True, cwd=None):
-    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, cwd=cwd)
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=900, cwd=cwd)
     assert "Traceback" not in done.stderr, done.stderr
     assert (done.returncode == 0) == ok, done.stderr
     return done

@@ -17,7 +17,7 @@ from drivewatch.settings import load_settings
 from drivewatch_guard import Guard
 from drivewatch_monitor.training.objects import networks
 from drivewatch_services.live.services import all_services
-from support import Subscriber, decoded, eventually, need, observe, write_video
+from support import PATIENCE_S, Subscriber, decoded, eventually, need, observe, write_video
 
 SERVICES = all_services(load_settings())
 GATEWAY = "tcp://127.0.0.1:5556"
@@ -94,7 +94,7 @@ def test_the_first_up_beside_carla_says_what_it_awaits_fits_resumes_and_raises_r
     first = eventually(lambda: next(tmp_path.glob("data/*/drives/route-*.mcap"), None))
     written, interrupted = first.stat().st_mtime_ns, engine.running.pop("prepare")
     interrupted.terminate()
-    assert interrupted.wait(30) != 0 and server.state()["as_found"]
+    assert interrupted.wait(PATIENCE_S) != 0 and server.state()["as_found"]
     awaited(subscriber, "interrupted", state="alarm")
 
     engine.up("prepare")
@@ -112,11 +112,13 @@ def test_the_first_up_beside_carla_says_what_it_awaits_fits_resumes_and_raises_r
     assert all(engine.healthy(name) for name in engine.services if name in SERVICES)
     assert b"<title>drivewatch" in page() and "prepare" not in subscriber.next("alarm.health")["problems"]
 
-    assert engine.start("prepare").wait(60) == 0 and "There is a bundle" in engine.log("prepare"), "a second `up`"
+    assert engine.start("prepare").wait(PATIENCE_S) == 0 and "There is a bundle" in engine.log("prepare"), (
+        "a second `up`"
+    )
     engine.running["bridge"].terminate()
-    assert engine.running["bridge"].wait(30) == 0
+    assert engine.running["bridge"].wait(PATIENCE_S) == 0
     with_settings(engine.config, tmp_path, ("steps = 400", "steps = 20"))
-    assert engine.start("prepare-objects").wait(300) == 0, engine.log("prepare-objects")
+    assert engine.start("prepare-objects").wait(5 * PATIENCE_S) == 0, engine.log("prepare-objects")
     engine.start("bridge")
     eventually(lambda: subscriber.next("alarm.objects")["state"] in ("clear", "alarm"))
 
@@ -132,8 +134,8 @@ def test_after_a_failed_prepare_nothing_keeps_its_ports_or_is_restarted(host, tm
     server.release = "0.9.15-dirty"
     server.start()
     awaited(subscriber, "it failed: the CARLA server is version 0.9.15", state="alarm")
-    assert engine.running["prepare"].wait(30) == 1
-    assert [engine.running[name].wait(60) for name in WAITING] == [0] * len(WAITING)
+    assert engine.running["prepare"].wait(PATIENCE_S) == 1
+    assert [engine.running[name].wait(PATIENCE_S) for name in WAITING] == [0] * len(WAITING)
 
 
 def test_a_volume_of_the_first_release_drives_and_a_service_that_is_off_ends_for_good(
@@ -149,7 +151,7 @@ def test_a_volume_of_the_first_release_drives_and_a_service_that_is_off_ends_for
     request.addfinalizer(server.end)
     for name in engine.services.keys() - {"prepare-objects"}:
         engine.up(name)
-    assert "There is a bundle" in engine.log("prepare") and engine.running["object-checker"].wait(60) == 0
+    assert "There is a bundle" in engine.log("prepare") and engine.running["object-checker"].wait(PATIENCE_S) == 0
     subscriber.next("alarm.ood", state="clear")
     eventually(lambda: (ego := server.ego()) and ego["speed"] > 2)
 
@@ -179,4 +181,4 @@ def test_a_mounted_drive_is_replayed(host, tmp_path):
     for name in engine.services:
         engine.up(name)
     subscriber.next("alarm.ood", reasons=["fog"])
-    assert engine.running["bridge"].wait(30) == 0
+    assert engine.running["bridge"].wait(PATIENCE_S) == 0

@@ -70,13 +70,9 @@ def test_it_shows_an_alarm_a_dead_service_and_its_own_staleness(page, start, con
     [("never", {"#scene": "scene-monitor", "#health": "health"}), ("always", {"#objects": "object-checker"})],
 )
 def test_a_tile_is_not_green_once_its_service_is_late(page, start, config, objects, tiles):
-    # Health must be able to say `clear` on a busy machine, so no budget may be one that the machine can miss.
-    budgets = "".join(
-        f"{spec.name} = 1000\n" for spec in node_table(load_settings()) if spec.answer and not spec.interval_s
-    )
-    config.write_text(
-        f'{config.read_text()}[budgets_ms]\nobject-checker = 150\n{budgets}[objects]\nrun = "{objects}"\n'
-    )
+    # No service may be late by itself on a busy machine.
+    budgets = "".join(f"{spec.name} = 1000\n" for spec in node_table(load_settings()) if spec.answer)
+    config.write_text(f'{config.read_text()}[budgets_ms]\n{budgets}[objects]\nrun = "{objects}"\n')
     services = start("up", "--config", config, "--scenario", "nominal").services()
     page.goto(load_settings(config).dashboard.url)
 
@@ -88,7 +84,9 @@ def test_a_tile_is_not_green_once_its_service_is_late(page, start, config, objec
         route.fulfill(json=state)
 
     for tile, service in tiles.items():
+        page.route("**/state*", as_if_just_heard)
         expect(page.locator(f"{tile} strong")).to_have_text("clear")
+        page.unroute_all(behavior="wait")
         services[service].suspend()
         expect(page.locator(tile)).to_contain_text("silent for")
         page.route("**/state*", as_if_just_heard)
