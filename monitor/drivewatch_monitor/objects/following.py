@@ -1,6 +1,7 @@
 """Following one camera's boxes from pass to pass, to tell which doubts are worth an alarm."""
 
 import math
+from collections import deque
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from drivewatch.images import Size
 from drivewatch.messages import Box, CheckedBox, MissedBox
 from drivewatch.settings import ObjectSettings
-from drivewatch_monitor.objects.boxes import as_array, covered
+from drivewatch_monitor.objects.boxes import as_array, covered, iou
 from drivewatch_monitor.objects.image_check import Checked
 from drivewatch_monitor.objects.lost import HIDDEN_SHARE, LostObject, LostObjects, is_trusted
 from drivewatch_monitor.objects.signals import touches_edge
@@ -21,8 +22,8 @@ FOLLOWED_S, PROPOSALS_FOLLOWED_S = 3.0, 1.0
 EDGE_SHARE = 0.02
 CLOSE_PASSES_S = 0.25
 """Between passes that are further apart, a car that comes nearer can outrun its track, or leave the image unseen."""
-STEADY_SIGHTINGS, STEADY_GROWTH = 5, 0.08
-"""A box keeps its place over such a gap if it was seen this often, and would grow by less than this share in it."""
+STEADY_PASSES, STEADY_IOU, STEADY_GROWTH = 4, 0.35, 0.08
+"""A box keeps its place if it overlapped itself this well from pass to pass, and grows by less than this in a gap."""
 
 
 class Pass(NamedTuple):
@@ -51,19 +52,19 @@ def matters(box: Box, size: Size, settings: ObjectSettings) -> bool:
     return tall and not np.any(touches_edge(as_array([box]), size, EDGE_SHARE * size[0]))
 
 
-def _keeps_its_place(track: Track[CheckedBox], seconds: float) -> bool:
-    return len(track.sightings) >= STEADY_SIGHTINGS and track.growth_per_s * seconds < STEADY_GROWTH
-
-
 class Follower:
     """Tracks the detector's boxes and the verifier's proposals, and keeps the objects that the detector has lost."""
 
     def __init__(self, settings: ObjectSettings) -> None:
         self.settings, self.lost = settings, LostObjects()
         self.boxes, self.proposals = Tracker[CheckedBox](FOLLOWED_S), Tracker[MissedBox](PROPOSALS_FOLLOWED_S)
-        self.passed_at = -math.inf
+        self.pass_times = deque([-math.inf], maxlen=STEADY_PASSES)
         self.worked_at = -math.inf
         """When the detector last held a trusted box."""
+
+    @property
+    def passed_at(self) -> float:
+        return self.pass_times[-1]
 
     def follow(self, checked: Checked, now: Pass, scored: bool) -> Doubts:
         """Takes the next pass. Unless its tracks are `scored`, each image's own flags stand."""
@@ -94,9 +95,18 @@ class Follower:
 
     def was_established(self, track: Track[CheckedBox], now: Pass) -> bool:
         """Says whether the end of a track could mean that an object is lost."""
-        if now.interval_s > CLOSE_PASSES_S and not _keeps_its_place(track, now.interval_s):
+        if now.interval_s > CLOSE_PASSES_S and not self._keeps_its_place(track, now.interval_s):
             return False
         return track.trusted_s > ESTABLISHED_S and matters(track.box, now.size, self.settings)
+
+    def _keeps_its_place(self, track: Track[CheckedBox], gap_s: float) -> bool:
+        """Says whether a track is of one steady object. Slow passes can join a row of passing cars into one track."""
+        recent = list(track.sightings)[-STEADY_PASSES:]
+        if [each.time for each in recent] != list(self.pass_times):
+            return False
+        edges = np.array([each.edges for each in recent])
+        overlaps = iou(edges[:-1], edges[1:]).diagonal()
+        return bool(overlaps.min() >= STEADY_IOU) and track.growth_per_s * gap_s < STEADY_GROWTH
 
     def _score_among(self, question: Question, track: Track[Any], present: list[Track[CheckedBox]], now: Pass) -> float:
         return track_score(question, signs_among(track, present, *now[:3], self.settings.least_height))
@@ -110,4 +120,4 @@ class Follower:
         for track in self.boxes.seen_at(self.passed_at) if self.passed_at < now.time else ():
             if self.was_established(track, now) and (not scored or self._score_among("lost", track, present, now) > 0):
                 self.lost.add(LostObject.of(track, now.ego_mps, now.size), now.time)
-        self.passed_at = now.time
+        self.pass_times.append(now.time)
