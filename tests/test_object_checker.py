@@ -18,9 +18,12 @@ from drivewatch.messages import Box, CheckedBox, Frame, MissedBox, MonitorVerdic
 from drivewatch.monitoring import MonitorNode
 from drivewatch.object_bundle import load_objects
 from drivewatch.settings import CameraSettings, load_settings
-from drivewatch_evaluation.objects.alarms import score_object_alarms
+from drivewatch_evaluation.objects.alarms import ObjectAlarms, score_object_alarms
 from drivewatch_evaluation.objects.evaluate import evaluate_objects
 from drivewatch_evaluation.objects.fit_track_score import examples_in, passes_of
+from drivewatch_evaluation.results import Evaluation
+from drivewatch_evaluation.tables import describe_driving
+from drivewatch_evaluation.text import as_text
 from drivewatch_monitor.objects.boxes import as_array, iou
 from drivewatch_monitor.objects.checker import checker_for
 from drivewatch_monitor.objects.following import Follower, Pass
@@ -56,7 +59,7 @@ def test_nominal_traffic_is_found_at_its_own_rate_and_raises_no_alarm(defaults):
 
 @pytest.fixture(scope="module")
 def oncoming_traffic():
-    return observe(CameraSettings(width=640, height=360, fps=10), seconds=30, layout=1000, scenery="suburb", traffic=10)
+    return observe(CameraSettings(width=640, height=360, fps=10), seconds=30, layout=1003, seed=3, traffic=10)
 
 
 @pytest.mark.parametrize(
@@ -119,10 +122,17 @@ def test_evaluate_scores_object_alarms_against_the_true_boxes(defaults, tmp_path
     assert [figures[name] for name in ("lost_cars", "caught", "alarms", "false_alarms")] == [1, 1, 1, 0]
     car = Box(label="vehicle", left=300, top=150, right=340, bottom=180)
     passes = [(ObjectVerdict(time=n / 10, state="clear"), [car]) for n in range(15)]
-    passes += [(ObjectVerdict(time=n / 10, state="alarm", fired=["missed box"]), []) for n in range(20, 25)]
+    passes += [
+        (ObjectVerdict(time=n / 10, state="alarm", fired=["missed box"], reasons=["missed van"]), [])
+        for n in range(20, 25)
+    ]
+    passes += [(ObjectVerdict(time=n / 10, state="unavailable"), []) for n in range(25, 50)]
     scored = score_object_alarms(passes, defaults)
     assert (scored.lost_cars, scored.caught, scored.false_alarms, scored.false_alarm_s) == (1, 0, 1, 0.5)
-    assert scored.unreported == ["0.0 to 1.4 s"]
+    assert scored.unreported == ["0.0 to 1.4 s"] and scored.needless == ["from 2.0 s: missed van"]
+    both = ObjectAlarms.total([scored, scored])
+    text = as_text(describe_driving(Evaluation.model_construct(objects=both, lane_keeping=None, safety=None)))
+    assert text.count("False object alarm: from 2.0 s") == 2 and "unavailable for 5.0 s (50% of" in text
 
 
 def test_a_loss_of_one_look_is_shown_but_is_no_alarm(defaults):

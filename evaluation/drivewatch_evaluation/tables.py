@@ -40,10 +40,18 @@ def describe_driving(result: Evaluation) -> list[str | Table]:
     if objects := result.objects:
         low, high = objects.false_alarms_per_hour_interval
         parts.append(
-            f"Object alarms: {objects.alarms} in {objects.hours:.3g} hours. False ones: {objects.false_alarms}, which "
-            f"lasted {objects.false_alarm_s:.1f} s (95% interval {low:.3g} to {high:.3g} an hour). "
-            f"The detector lost a car for a second or more {objects.lost_cars} times; {objects.caught} were reported."
+            f"Object alarms: {objects.alarms} in {objects.hours:.3g} hours. False object alarms: "
+            f"{objects.false_alarms}, or {objects.false_alarms / objects.hours:.3g} an hour (95% interval {low:.3g} to "
+            f"{high:.3g}), lasting {objects.false_alarm_s:.1f} s in all. Cars that the detector lost for a second or "
+            f"more: {objects.lost_cars}, of which the checker reported {objects.caught}."
         )
+        if objects.unavailable_s:
+            share = objects.unavailable_s / (3600 * objects.hours)
+            parts.append(
+                f"The object checker was unavailable for {objects.unavailable_s:.1f} s ({share:.0%} of the time). "
+                "A loss in that time counts as reported."
+            )
+        parts += [f"False object alarm: {alarm}" for alarm in objects.needless[:MOST_FINDINGS]]
         parts += [f"Not reported: {loss}" for loss in objects.unreported[:MOST_FINDINGS]]
     return parts + (describe_safety(result.safety) if result.safety else [])
 

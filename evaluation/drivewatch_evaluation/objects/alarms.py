@@ -34,8 +34,11 @@ class ObjectAlarms(BaseModel):
     false_alarms: int = 0
     """Alarms during which the detector made no error of the kind that they named."""
     false_alarm_s: float = 0.0
+    unavailable_s: float = 0.0
     unreported: list[str] = []
     """Where and when each loss was that was not caught."""
+    needless: list[str] = []
+    """Where and when each false alarm was, with its reasons."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -45,8 +48,7 @@ class ObjectAlarms(BaseModel):
 
     @classmethod
     def total(cls, parts: list["ObjectAlarms"]) -> "ObjectAlarms":
-        sums = {name: sum(getattr(part, name) for part in parts) for name in cls.model_fields if name != "unreported"}
-        return cls(**sums, unreported=[loss for part in parts for loss in part.unreported])
+        return cls(**{name: sum((getattr(part, name) for part in parts), empty) for name, empty in cls()})
 
 
 def object_case(settings: Settings, scenario: Scenario) -> ObjectAlarms:
@@ -61,7 +63,9 @@ def object_case(settings: Settings, scenario: Scenario) -> ObjectAlarms:
         if each.truth and isinstance(verdict, ObjectVerdict)
     )
     scored = score_object_alarms(passes, settings)
-    return scored.model_copy(update={"unreported": [f"layout {scenario.layout}, {each}" for each in scored.unreported]})
+    scored.unreported = [f"layout {scenario.layout}, {each}" for each in scored.unreported]
+    scored.needless = [f"layout {scenario.layout}, {each}" for each in scored.needless]
+    return scored
 
 
 def score_object_alarms(passes: Iterable[tuple[ObjectVerdict, list[Box]]], settings: Settings) -> ObjectAlarms:
@@ -69,12 +73,13 @@ def score_object_alarms(passes: Iterable[tuple[ObjectVerdict, list[Box]]], setti
     interval_s = 1 / settings.objects.rate_hz
     size: Size = (settings.camera.width, settings.camera.height)
     undetected, episodes = Tracker[Box](1.5 * interval_s), EpisodeTracker()
-    lost, caught, seconds = set(), set(), 0.0
+    lost, caught, seconds, unavailable_passes = set(), set(), 0.0, 0
     is_right: dict[Episode, bool] = {}
     for verdict, truth in passes:
         seconds, overlaps = verdict.time + interval_s, iou(as_array(truth), as_array(verdict.boxes))
         missed = [box for box, best in zip(truth, overlaps.max(1, initial=0), strict=True) if best < ON_OBJECT_IOU]
         undetected.update([box for box in missed if matters(box, size, settings.objects)], verdict.time)
+        unavailable_passes += verdict.state == "unavailable"
         names_miss = "missed box" in verdict.fired
         for track in undetected.tracks:
             if track.lived_s >= LOST_FOR_S - interval_s:
@@ -93,5 +98,7 @@ def score_object_alarms(passes: Iterable[tuple[ObjectVerdict, list[Box]]], setti
         alarms=len(is_right),
         false_alarms=len(false),
         false_alarm_s=interval_s * sum(episode.assessments for episode in false),
+        unavailable_s=interval_s * unavailable_passes,
+        needless=[f"from {episode.start_s:.1f} s: {', '.join(episode.reasons)}" for episode in false],
         unreported=[f"{each.born:.1f} to {each.seen:.1f} s" for each in sorted(lost - caught, key=lambda t: t.born)],
     )
