@@ -159,3 +159,11 @@ def test_the_recorder_fills_its_cap_but_never_passes_it_even_after_a_restart(tmp
     assert 0.6 * max_mb < sum(path.stat().st_size for path in tmp_path.iterdir()) / 1e6 <= max_mb
     drive = open_drive(tmp_path / "a.mcap")
     assert list(drive.samples()) and not drive.notes
+
+
+def test_labels_beside_a_recording_are_said_to_be_left_alone(tmp_path):
+    with closing(RecordingWriter(tmp_path / "a.mcap", "embedded")) as writer:
+        writer.write(Frame(jpeg=b"x"))
+    assert open_drive(tmp_path / "a.mcap").remarks == []
+    (tmp_path / "a.csv").write_text("frame,steering\n0,0.25\n")
+    assert "a.csv is not taken for its labels" in open_drive(tmp_path / "a.mcap").remarks[0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from drivewatch.drives.drive import Drive, Sample
+from drivewatch.drives.paths import labels_path
 from drivewatch.drives.recorded_gaps import FrameGaps
 from drivewatch.errors import UserError
 from drivewatch.messages import Frame, Message, Stream, Truth
@@ -19,6 +20,8 @@ class RecordedDrive(Drive):
         """Reads these streams of it, or else all."""
         self.recording, self.streams = recording, streams
         super().__init__(recording.path, recording.source)
+        if (labels := labels_path(self.path)).is_file():
+            self.remarks.append(f"{labels.name} is not taken for its labels, since a recording has its own")
 
     def count(self) -> int:
         counts = self.recording.frame_counts

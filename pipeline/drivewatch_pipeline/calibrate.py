@@ -75,13 +75,20 @@ def _calibrate_steering(bundle: Bundle, footage: list[NominalStretch]) -> Bundle
     before, after = without_footage.manifest.steering.channels, with_footage.manifest.steering.channels
     if lost := [name for name in before if name not in after]:
         log.warning(
-            "The steering monitor did NOT take this footage as nominal: it could then no longer check for %s. "
-            "`drivewatch replay` shows the footage's steering alarms.",
+            "The steering monitor did NOT take the footage as nominal: it could then no longer check for %s. The "
+            "scene monitor did take it. To see which drive steers wrongly, replay each with the original --bundle: %s",
             ", ".join(lost),
+            ", ".join(dict.fromkeys(str(each.drive.path) for each in footage)),
         )
         return without_footage
     for name, channel in before.items():
         old, new = round(channel.score, 2), round(after[name].score, 2)
         if new > old:
-            log.warning("The footage raises the steering monitor's alarm level for %s from %g to %g.", name, old, new)
+            log.warning(
+                "The footage makes the steering monitor LESS SENSITIVE: it raises the alarm level for %s from %g to "
+                "%g, and smaller faults go unnoticed. Check that its steering is right.",
+                name,
+                old,
+                new,
+            )
     return with_footage

@@ -63,7 +63,7 @@ def describe_speed(speed: Speed) -> list[str | Table]:
         against_floor += f" The verdict's p50 is {verdict.p50 / floor:.2f} times that."
     unmeasured = [
         f"NOT MEASURED: {name} gave {each.answers} of the 2 answers that a latency needs, so the others ran without "
-        "its load. Give more --seconds, or free the cores."
+        "its load, and its alarms are not counted. Give more --seconds, raise its rate, or free the cores."
         for name, each in live.services.items()
         if each.answers is not None and each.latency_ms is None
     ]
