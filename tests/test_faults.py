@@ -91,6 +91,20 @@ class TestOneRunningSystem:
         elif service != "bridge":
             assert fault.drove_on, fault
 
+    def test_a_restart_that_is_noticed_late_is_not_taken_for_driving_without_the_service(self, harness, monkeypatch):
+        child, poll = harness.system.children["controller"], harness.system.poll
+        victim, stalls_s = child.popen, [3]
+
+        def stalling_poll():
+            if child.popen is not victim and stalls_s:
+                eventually(lambda: child.working)
+                time.sleep(stalls_s.pop())
+            return poll()
+
+        monkeypatch.setattr(harness.system, "poll", stalling_poll)
+        fault = inject_fault(harness, "controller", signal.SIGKILL)
+        assert not stalls_s and fault.driving_again_s is not None and not fault.drove_on, fault
+
     def test_a_service_that_waits_for_a_core_is_reported_and_not_restarted(self, harness):
         child, core = harness.system.children["object-checker"], {min(os.sched_getaffinity(0))}
         harness.watch(PATIENCE_S, until=is_checkers_heartbeat)

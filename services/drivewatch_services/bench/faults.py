@@ -62,11 +62,13 @@ def inject_fault(harness: Harness, service: str, number: signal.Signals) -> Faul
     victim, signalled = child.popen, time.monotonic()
     victim.send_signal(number)
     on_bus, during = harness.watch(RECOVERY_S, until=lambda _: child.popen is not victim and child.working)
-    back = time.monotonic()
+    back = child.started + child.ready_s if child.popen is not victim and child.ready_s else time.monotonic()
     on_bus_after, after = harness.watch(
         RECOVERY_S, until=lambda message: _is_driving(message) and message.captured > back
     )
-    driving = [message.captured for _, message in on_bus_after if _is_driving(message) and message.captured > back]
+    driving = [
+        message.captured for _, message in on_bus + on_bus_after if _is_driving(message) and message.captured > back
+    ]
     _, last_before = before[-1]
     run_id = last_before.run_id
     frames = [

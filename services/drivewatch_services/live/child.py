@@ -1,4 +1,4 @@
-"""A service as the launcher starts it: settings on standard input, and `ready` on standard output."""
+"""A service as the launcher starts it: settings on standard input, and when it was ready on standard output."""
 
 import os
 import sys
@@ -39,7 +39,7 @@ def main() -> None:
     threading.Thread(target=_follow_launcher, args=(stop, grace_s), daemon=True).start()
     try:
         with failure_logged():
-            serve(spec, settings, stop, lambda: print(READY, flush=True))
+            serve(spec, settings, stop, lambda: print(READY, f"{time.monotonic():.6f}", flush=True))
     except (UserError, OSError) as error:
         print(error, flush=True)
         sys.exit(1)

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import subprocess
 import sys
 import threading
@@ -43,7 +44,7 @@ class Child:
         self.started = self.heard = time.monotonic()
         self.restart_at: float | None = None
         self.ready_s: float | None = None
-        """How long it took to be ready."""
+        """How long it took to be ready, by its own stamp: a busy launcher may read that much later."""
         self.error = ""
         # -P keeps the user's own modules off the path. Its own group keeps Ctrl-C away, so that we choose the order.
         # Its own session would too, but Linux shares the cores evenly between sessions, whatever their niceness.
@@ -61,9 +62,9 @@ class Child:
         with suppress(BrokenPipeError), popen.stdin, popen.stdout:
             print(json.dumps(self.settings.model_dump()), file=popen.stdin, flush=True)
             for line in popen.stdout:
-                if line.strip() == READY:
+                if ready := re.fullmatch(rf"{READY} (\d+\.\d+)", line.strip()):
                     self.heard = time.monotonic()
-                    self.ready_s = self.heard - self.started
+                    self.ready_s = float(ready[1]) - self.started
                 else:
                     self.error = line.strip()
 
