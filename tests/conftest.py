@@ -15,6 +15,9 @@ from support import PATIENCE_S, ROOT, Run, free_addresses, need, write_config
 for name in ("CARLA_HOST", "CARLA_PORT", "DRIVEWATCH_CONFIG"):  # a test must never reach the user's own set-up
     os.environ.pop(name, None)
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # in one session, the other worker's training starves low-priority services
+    os.setsid()
+
 os.environ["OMP_NUM_THREADS"] = "1"  # two tests run at once, and torch's threads spin when they share cores
 cv2.setNumThreads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would pass on an ignored Ctrl-C
